@@ -93,6 +93,7 @@ local function spellCharge(units, gap)
   if units < 128 then
     if gap < 2^7 then return char(units, gap) end
     if gap < 2^14 then return char(units, gap % 128 + 128, gap / 2^7) end
+    if gap < 2^21 then return char(units, gap % 128 + 128, gap / 2^7 % 128 + 128, gap / 2^14) end
   end
   return varint(units) .. varint(gap)
 end

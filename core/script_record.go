@@ -50,9 +50,10 @@ end
 local function take(text, from, wanted)
   local start = from
   while start <= #text do` + readLua + `
-    if tag == wanted and expires > now then
+    if tag == wanted then
       local log = next > logFrom and sub(text, logFrom, next - 1) or ''
       if start > from then text, next = sub(text, from, start - 1) .. sub(text, next), 1 end
+      if expires <= now then return text, next, 0, 0, 0, 0, 0, '' end
       return text, next, expires, at, used, span, part, log
     end
     start = next
