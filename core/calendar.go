@@ -148,14 +148,11 @@ func stopsAt(l *policy.Limit, now int64) int64 {
 	return policy.Forever
 }
 
-// headWidths are the bytes of the numbers in an entry's head; see recordLua.
-var headWidths = []int{3, 1, 6, 6, 4, 5, 5}
-
 // spellEntry writes what the script's read function reads.
 func spellEntry(tag string, log []byte, numbers ...int64) string {
 	var head []byte
 	for i, n := range append([]int64{int64(len(log)), int64(len(tag))}, numbers...) {
-		head = append(head, binary.BigEndian.AppendUint64(nil, uint64(n))[8-headWidths[i]:]...)
+		head = append(head, binary.BigEndian.AppendUint64(nil, uint64(n))[8-headFields[i].width:]...)
 	}
 	return string(head) + tag + string(log)
 }

@@ -3,6 +3,7 @@ package core
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"net/http"
 	"strings"
 	"unicode/utf8"
 
@@ -76,21 +77,24 @@ func (ring keyring) get(setting policy.Key) *key {
 // identify returns the client that the request is under k. If a source is
 // ambiguous it notes that in d, and returns the request's address all the same.
 func identify(k *key, r *Request, d *Decision) string {
-	// Most requests that have a key have it here.
-	if values := r.HTTP.Header[k.header]; len(values) == 1 {
-		if value := strings.TrimSpace(values[0]); value != "" {
-			return fingerprint(k.label + value)
-		}
+	if client := byHeader(k, r.HTTP); client != "" {
+		return client
 	}
-	return identifyInFull(k, r, d)
-}
-
-func identifyInFull(k *key, r *Request, d *Decision) string {
 	client, _, err := search(k, d.policy, r)
 	if err != nil {
 		d.doubtful = true
 	}
 	return client
+}
+
+// byHeader spares most requests that have a key the search. For the others it returns "".
+func byHeader(k *key, r *http.Request) string {
+	if values := r.Header[k.header]; len(values) == 1 {
+		if value := strings.TrimSpace(values[0]); value != "" {
+			return fingerprint(k.label + value)
+		}
+	}
+	return ""
 }
 
 // search tries k's sources in turn. It returns the client, the label behind a

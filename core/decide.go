@@ -11,41 +11,8 @@ import (
 // functions: Yaegi charges a call by the size of what is called, and a method
 // three times as much as a small function.
 
-// decide takes a request from start to end. In a usual engine it does as decideWithCare
-// would, without asking what was known at load, and leaves nameLimit to its caller.
+// decide takes a request from start to end.
 func decide(z *Zone, r *Request) *Decision {
-	e := z.engine
-	s := e.usual
-	if s == nil || r.Earlier != nil || atomic.LoadInt32(&z.closed) != 0 {
-		return decideWithCare(z, r)
-	}
-	d := new(Decision)
-	*d = e.blank
-	d.started = e.clock()
-	var clients []string
-	for _, k := range s.keys {
-		clients = append(clients, identify(k, r, d))
-	}
-	if d.doubtful {
-		return decideWithCare(z, r)
-	}
-	c := &claim{selection: s, clients: clients}
-	d.claim = c
-	d.Client = clients[s.own]
-	if atomic.LoadInt64(&e.refusals.until) == 0 || !repeatRefusal(e.refusals, d) {
-		carry(e.redis, e.redis.sole, c)
-		if d.values = c.values; d.values == nil {
-			heed(e, d)
-		}
-	}
-	if !e.replay {
-		account(e, d)
-	}
-	return d
-}
-
-// decideWithCare is decide for any request in any engine.
-func decideWithCare(z *Zone, r *Request) *Decision {
 	e := z.engine
 	if atomic.LoadInt32(&z.closed) != 0 {
 		late := &Zone{id: z.id, options: z.options}

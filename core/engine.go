@@ -15,7 +15,6 @@ type engine struct {
 	key      *key     // the zone's
 	blank    Decision // what every decision starts as
 	selector *selector
-	usual    *selection // that of every request, if the engine is usual
 	calendar *calendar
 	ledger   *ledger
 	journal  chan *Decision  // those not yet in the ledger
@@ -66,18 +65,7 @@ func newEngine(p *policy.Policy, books *ledger, to *link, clock func() time.Time
 		e.redis = newRedisStore(p.Zone, to, e.selector, e.calendar, clock)
 		e.refusals = &refusalCache{}
 	}
-	if e.isUsual() {
-		e.usual = e.selector.fixed
-	}
 	return e
-}
-
-// isUsual reports whether every request makes the same claim of one Redis, and needs
-// nothing done to it before or after.
-func (e *engine) isUsual() bool {
-	p, s := e.policy, e.selector.fixed
-	return s != nil && s.own >= 0 && e.redis != nil && e.redis.sole != nil &&
-		len(p.Exempt) == 0 && p.Delay == 0 && !p.ShowKeys && e.blank.headers == policy.BothHeaders
 }
 
 // privateEngine makes an engine with a set clock, unknown to the registry.

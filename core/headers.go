@@ -9,12 +9,20 @@ import (
 	"github.com/peakquota/peakquota/core/policy"
 )
 
-// The places of the rate-limit headers in a decision's values. The value of one
-// that is not sent is empty.
+// The rate-limit headers, spelt as net/http does, to spare it the work.
 const (
-	policyField = iota // RateLimit-Policy
-	limitsField        // RateLimit
-	sizeField          // X-RateLimit-Limit
+	policyHeader    = "Ratelimit-Policy"
+	limitsHeader    = "Ratelimit"
+	sizeHeader      = "X-Ratelimit-Limit"
+	remainingHeader = "X-Ratelimit-Remaining"
+	resetHeader     = "X-Ratelimit-Reset"
+)
+
+// Their places in a decision's values. The value of one that is not sent is empty.
+const (
+	policyField = iota
+	limitsField
+	sizeField
 	remainingField
 	resetField
 	tagField // no header, but the tag of the limit that the last three describe
@@ -33,21 +41,20 @@ func (d *Decision) SetHeaders(h http.Header) {
 	setHeaders(values, h)
 }
 
-// setHeaders spells the names as net/http does, to spare it the work.
 func setHeaders(values []string, h http.Header) {
 	if values == nil {
 		return
 	}
 	if values[policyField] != "" {
-		h["Ratelimit-Policy"] = values[0:1:1]
+		h[policyHeader] = values[0:1:1]
 	}
 	if values[limitsField] != "" {
-		h["Ratelimit"] = values[1:2:2]
+		h[limitsHeader] = values[1:2:2]
 	}
 	if values[sizeField] != "" {
-		h["X-Ratelimit-Limit"] = values[2:3:3]
-		h["X-Ratelimit-Remaining"] = values[3:4:4]
-		h["X-Ratelimit-Reset"] = values[4:5:5]
+		h[sizeHeader] = values[2:3:3]
+		h[remainingHeader] = values[3:4:4]
+		h[resetHeader] = values[4:5:5]
 	}
 }
 
@@ -62,7 +69,7 @@ func setRefusalHeaders(d *Decision, h http.Header) {
 // dropEarlierHeaders removes what an earlier zone said of room, which misleads on a refusal.
 func dropEarlierHeaders(d *Decision, h http.Header) {
 	if d.earlier != nil {
-		for _, name := range []string{"RateLimit", "X-RateLimit-Limit", "X-RateLimit-Remaining", "X-RateLimit-Reset"} {
+		for _, name := range []string{limitsHeader, sizeHeader, remainingHeader, resetHeader} {
 			h.Del(name)
 		}
 	}
@@ -170,18 +177,13 @@ func tighter(a, b *answer) bool {
 
 // adopt gives d a layout that has been filled in.
 func adopt(d *Decision, values []string) {
+	remaining, _ := strconv.ParseInt(values[remainingField], 10, 64)
 	d.values = values
-	nameLimit(d)
+	d.Remaining = remaining
+	d.Limit = values[tagField][1:]
 	if d.headers != policy.BothHeaders {
 		dropHeaders(d)
 	}
-}
-
-// nameLimit reads Limit and Remaining from d's values.
-func nameLimit(d *Decision) {
-	remaining, _ := strconv.ParseInt(d.values[remainingField], 10, 64)
-	d.Remaining = remaining
-	d.Limit = d.values[tagField][1:]
 }
 
 func dropHeaders(d *Decision) {

@@ -32,14 +32,24 @@ func cacheKey(c *claim) string {
 	return c.selection.wire[takeAll] + strings.Join(c.clients, " ")
 }
 
-// repeatRefusal gives d the refusal that its claim would get, if it knows of one.
-func repeatRefusal(rc *refusalCache, d *Decision) bool {
-	key, now := cacheKey(d.claim), d.started.UnixMilli()
+// findRefusal returns the refusal that c would get, or nil if it knows of none.
+func findRefusal(rc *refusalCache, c *claim, now int64) *cachedRefusal {
+	key := cacheKey(c)
 	rc.mu.RLock()
 	kept := rc.refusals[key]
 	rc.mu.RUnlock()
 	if kept == nil || now < kept.from || now >= kept.until {
 		lapse(rc, now)
+		return nil
+	}
+	return kept
+}
+
+// repeatRefusal gives d the refusal that its claim would get, if it knows of one.
+func repeatRefusal(rc *refusalCache, d *Decision) bool {
+	now := d.started.UnixMilli()
+	kept := findRefusal(rc, d.claim, now)
+	if kept == nil {
 		return false
 	}
 	own := *d

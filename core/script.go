@@ -11,16 +11,16 @@ import "github.com/peakquota/peakquota/core/redisconn"
 // It replies with the time and a line for each claim: see replyLua. If no
 // phase holds the time it does nothing, and the time is all it says.
 func newGrantScript(shortcutSource string) *redisconn.Script {
-	return redisconn.NewScript(recordLua + kindsLua + `
+	return newScript(kindsLua + `
 local find, KEYS = string.find, KEYS
 
--- Claims that share a key share its record, which is read and written once.
+-- Records that are held here are written last, once for all the claims that share them.
 local records, expiries, keysBefore = {}, {}, 0
 ` + shortcutSource + `
 
 -- prepare returns the function that decides any claim, or nil if no phase holds the
 -- time. Making it costs more than a shortcut does, so it waits until it is needed.
-local function prepare()` + limitsLua + replyLua + claimLua + `
+local function prepare()` + draftLua + limitsLua + replyLua + claimLua + `
   return limits and decide
 end
 
@@ -49,7 +49,7 @@ return concat(reply, '\n')
 //
 //	KEYS  the key
 //	ARGV  the time, the claim's selection, the time it was granted, its phase
-var giveBackScript = redisconn.NewScript(recordLua + kindsLua + limitsLua + `
+var giveBackScript = newScript(draftLua + kindsLua + limitsLua + `
 local granted = tonumber(ARGV[3])
 local selection = readSelection(ARGV[2], limitsAt(granted, 4, 4))
 local record, cost = open(KEYS[1]), selection.cost
@@ -107,7 +107,7 @@ return ''
 //
 //	KEYS  any key of the shard in question
 //	ARGV  the time
-var probeScript = redisconn.NewScript(recordLua + `
+var probeScript = newScript(draftLua + `
 open(KEYS[1])
 if redis.call('SET', KEYS[1], EMPTY, 'PX', 1, 'NX') then redis.call('DEL', KEYS[1]) end
 return ''

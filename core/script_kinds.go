@@ -78,10 +78,9 @@ if free >= cost then used, at = used + cost, at > now and at or now end
 `
 )
 
-// kindsLua is what the algorithms need. It follows recordLua.
+// kindsLua is what the algorithms need.
 const kindsLua = `
 local ceil = math.ceil
-local EXACT_WINDOW, MAX_DEBT, FOREVER = 1000, 2^52, 2^47
 
 local function varint(n)
   if n < 128 then return char(n) end

@@ -1,7 +1,7 @@
 package core
 
 // limitsLua reads the limits of any policy from a script's arguments, and applies
-// overrides to them. It follows kindsLua.
+// overrides to them. It follows draftLua and kindsLua.
 const limitsLua = `
 local WINDOW, BUCKET, QUOTA = 'w', 'b', 'q'
 

@@ -69,6 +69,7 @@ type shortcutOutline struct {
 type recordOutline struct {
 	N       int   // the place of its key among the claim's, from 1
 	Earlier []int // the places before it
+	Shared  bool  // every claim has the same key, so the record is worth holding
 	Limits  []*limitOutline
 }
 
@@ -76,8 +77,9 @@ type limitOutline struct {
 	N                 int
 	Tag               string
 	Size, Span, Count int64
+	Logs              bool
 
-	Algorithm, Period, Stops string // Lua
+	Algorithm, Head, Period, Stops string // Lua
 }
 
 var algorithms = map[policy.Kind]string{policy.Window: windowLua, policy.Bucket: bucketLua, policy.Quota: quotaLua}
@@ -90,8 +92,8 @@ func outline(s *selection, p *phase) *shortcutOutline {
 		o.Wire += `\` + strconv.Itoa(int(b))
 	}
 	var places []int
-	for slot := range s.keys {
-		o.Records = append(o.Records, &recordOutline{N: slot + 1, Earlier: places})
+	for slot, k := range s.keys {
+		o.Records = append(o.Records, &recordOutline{N: slot + 1, Earlier: places, Shared: k.breadth == everyone})
 		places = append(places, slot+1)
 	}
 
@@ -101,7 +103,10 @@ func outline(s *selection, p *phase) *shortcutOutline {
 		if !t.active {
 			continue
 		}
-		one := &limitOutline{N: i, Tag: t.tag, Size: t.size, Span: t.span, Count: t.count, Algorithm: algorithms[t.kind]}
+		one := &limitOutline{
+			N: i, Tag: t.tag, Size: t.size, Span: t.span, Count: t.count,
+			Logs: t.kind == policy.Window, Algorithm: algorithms[t.kind], Head: headLua(boundsOnceCharged(t)),
+		}
 		if t.kind == policy.Quota {
 			one.Period = addTime(o, t.start) + ", " + addTime(o, t.end)
 		}
@@ -117,6 +122,17 @@ func outline(s *selection, p *phase) *shortcutOutline {
 	}
 	o.Members = strings.Join(members, ", ")
 	return o
+}
+
+func boundsOnceCharged(t *term) bounds {
+	switch t.kind {
+	case policy.Window:
+		return bounds{"used": t.size, "part": t.size}
+	case policy.Bucket:
+		return bounds{"used": t.size, "span": t.span, "part": t.span, "logLength": 0}
+	default:
+		return bounds{"used": t.size, "span": 0, "part": 0, "logLength": 0}
+	}
 }
 
 // addTime returns the Lua that reads the time.

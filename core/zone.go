@@ -1,7 +1,6 @@
 package core
 
 import (
-	"context"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -92,32 +91,4 @@ func (z *Zone) Close() {
 
 // Decide charges the request to every limit that applies, or to none. With a
 // delay in the policy it may wait for room first.
-func (z *Zone) Decide(r *Request) *Decision {
-	d := decide(z, r)
-	if d.Limit == "" && d.earlier == nil && d.values != nil {
-		nameLimit(d) // Handler has no use for it.
-	}
-	return d
-}
-
-// earlierKey finds a request's last Decision in its context.
-var earlierKey = new(byte)
-
-// Handler puts the zone in front of next. It hands next the ResponseWriter it
-// was given, so streaming and upgrades work as they would without it.
-func (z *Zone) Handler(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ctx := r.Context()
-		request := &Request{HTTP: r}
-		if earlier := ctx.Value(earlierKey); earlier != nil {
-			request.Earlier = earlier.(*Decision)
-		}
-		d := decide(z, request)
-		if d.Status != 0 {
-			writeRefusal(d, w)
-			return
-		}
-		setHeaders(d.values, w.Header())
-		next.ServeHTTP(w, r.WithContext(context.WithValue(ctx, earlierKey, d)))
-	})
-}
+func (z *Zone) Decide(r *Request) *Decision { return decide(z, r) }
