@@ -19,17 +19,21 @@ const (
 
 // A lane takes an engine's claims to one Redis server. A claim that finds the lane
 // free goes at once, on its own goroutine. Those that arrive meanwhile go together
-// when it is back, so batches grow with the load and nothing waits for a timer.
+// when it is back, so batches grow with the load. Only in a rush does any wait for a
+// timer: see pacer.
 //
 // A batch has the deadline of its first claim, and the batches ahead earlier
 // ones. Conn.Run keeps deadlines, so no claim needs a timer of its own.
 type lane struct {
 	breaker *breaker
+	pacer   *pacer
 
 	mu      sync.Mutex
 	calls   int // under way
 	waiting *batch
 }
+
+func newLane(b *breaker) *lane { return &lane{breaker: b, pacer: &pacer{}} }
 
 type batch struct {
 	claims   []*claim
@@ -93,8 +97,13 @@ func carryLast(s *redisStore, l *lane, c *claim) {
 // drain sends batches for as long as one is ready.
 func drain(s *redisStore, l *lane, first *batch) {
 	for b := first; b != nil; b = nextBatch(l) {
+		start := time.Now()
 		send(s, l, b)
 		close(b.done)
+		rest := restAfter(l.pacer, len(b.claims), time.Since(start))
+		if rest > 0 && time.Until(b.deadline) > 10*rest { // The next deadline is no earlier.
+			time.Sleep(rest)
+		}
 	}
 }
 

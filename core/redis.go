@@ -54,7 +54,7 @@ func newRedisStore(zone string, to *link, selections *selector, times *calendar,
 		lanes:    map[string]*lane{},
 	}
 	if s.config.Topology != redisconn.Cluster {
-		s.sole = &lane{breaker: to.breaker("")}
+		s.sole = newLane(to.breaker(""))
 	}
 	return s
 }

@@ -49,16 +49,14 @@ local function shortcut()
   {{end}}
 
   -- As describe does.
-  local least, reset, namedSize, namedTag = FOREVER, 0
+  local least, reset, template = FOREVER, 0
   {{range .Shown}}
   {{if .Stops}}if more{{.N}} > {{.Stops}} then more{{.N}} = {{.Stops}} end{{end}}
   if left{{.N}} < least or (left{{.N}} == least and more{{.N}} > reset) then
-    least, reset, namedSize, namedTag = left{{.N}}, more{{.N}}, '{{.Size}}', '{{.Tag}}'
+    least, reset, template = left{{.N}}, more{{.N}}, '{{$.Members}}\t{{.Size}}\t%d\t%d\t{{.Tag}}'
   end
   {{end}}
-  local line = format('{{.Members}}\t%s\t%d\t%d\t%s',
-    {{range .Shown}}left{{.N}}, (more{{.N}} - now + 999) / 1000, {{end}}
-    namedSize, least, (reset + 999) / 1000, namedTag)
+  local line = format(template, {{range .Shown}}left{{.N}}, (more{{.N}} - now + 999) / 1000, {{end}}least, (reset + 999) / 1000)
 
   {{range .Records}}{{if .Limits}}
   text = EMPTY .. {{range .Limits}}head{{.N}} .. '{{.Tag}}' .. {{if .Logs}}log{{.N}} .. added{{.N}} .. {{end}}{{end}}rest{{.N}}
