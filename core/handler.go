@@ -18,6 +18,10 @@ func (z *Zone) Handler(next http.Handler) http.Handler {
 	if isUsual(z.engine) {
 		return usualHandler(z, next)
 	}
+	return anyHandler(z, next)
+}
+
+func anyHandler(z *Zone, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { serve(z, next, w, r) })
 }
 

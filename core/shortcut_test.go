@@ -66,24 +66,52 @@ func TestPlainClaimsTakeTheShortcut(t *testing.T) {
 	})
 }
 
-func TestClaimsOnAndOffTheShortcutShareARecord(t *testing.T) {
-	r := newRedisRig(t, `"costs": ["2 /two"], "limits": {"w": {"window": "6/1m"}}`)
-	selections := r.engine.selector
-	var claims []*claim
-	for _, cost := range []int64{1, 2, 1, 1, 2, 1, 1} {
-		claims = append(claims, &claim{selection: selections.of(1, cost), clients: []string{"ip:192.0.2.1"}})
-	}
-	expect(t, "fault", exchange(r.engine.redis, claims, time.Now().Add(time.Minute)), nil)
-	var left []string
-	for _, c := range claims {
-		if c.values == nil {
-			left = append(left, "refused")
-		} else {
-			left = append(left, c.values[remainingField])
+// A shortcut spells only the bytes that a limit can need, and a log only those that a gap does.
+func TestAShortcutSpellsNumbersAtTheEdgesOfTheirBytes(t *testing.T) {
+	eachBackend(t, []backend{mini.withOnlyShortcuts(), redis8.withOnlyShortcuts()}, func(t *testing.T, to *link) {
+		play := func(settings string, pauses ...time.Duration) {
+			local, remote := newRig(t, nil, settings), newRig(t, to, settings)
+			for _, pause := range pauses {
+				local.pass(pause * time.Millisecond)
+				remote.pass(pause * time.Millisecond)
+				expect(t, settings, fmt.Sprint(headersOf(remote.ask(""))), fmt.Sprint(headersOf(local.ask(""))))
+			}
 		}
+		const filling = `"timezone": "UTC", "costs": ["%d /"], "limits": {"w": {"window": "%[2]d/1h"},
+			"q": {"quota": "%[2]d/day"}, "b": {"bucket": "%[3]d/%[1]dms", "burst": %[2]d}}`
+		for _, n := range []int{1, 127, 128, 255, 256, 1<<16 - 1, 1 << 16, 1 << 24} {
+			play(fmt.Sprintf(filling, n, n, n/1000+1), 0)
+			play(fmt.Sprintf(filling, n, 3*n, n/1000+1), 0, 1, 200)
+		}
+		for _, gap := range []time.Duration{1<<7 - 1, 1 << 7, 1<<14 - 1, 1 << 14, 1<<21 - 1, 1 << 21} {
+			play(fmt.Sprintf(`"limits": {"w": {"window": "9/%dms"}}`, 3*gap), 0, gap, gap, gap, gap)
+		}
+	})
+}
+
+func TestClaimsOnAndOffTheShortcutShareARecord(t *testing.T) {
+	for key, client := range map[string]string{"ip": "ip:192.0.2.1", "global": globalClient} {
+		t.Run(key, func(t *testing.T) {
+			r := newRedisRig(t, `"costs": ["2 /two"], "limits": {"w": {"window": "6/1m", "key": "`+key+`"}}`)
+			selections := r.engine.selector
+			var claims []*claim
+			for _, cost := range []int64{1, 2, 1, 1, 2, 1, 1} {
+				claims = append(claims, &claim{selection: selections.of(1, cost), clients: []string{client}})
+			}
+			expect(t, "fault", exchange(r.engine.redis, claims, time.Now().Add(time.Minute)), nil)
+			var left []string
+			for _, c := range claims {
+				if c.values == nil {
+					left = append(left, "refused")
+				} else {
+					left = append(left, c.values[remainingField])
+				}
+			}
+			expect(t, "left after each", strings.Join(left, " "), "5 3 2 1 refused 0 refused")
+			expect(t, "round trips", r.tap.trips.Load(), 1)
+			expect(t, "the next call", r.ask("").Result, Refused)
+		})
 	}
-	expect(t, "left after each", strings.Join(left, " "), "5 3 2 1 refused 0 refused")
-	expect(t, "round trips", r.tap.trips.Load(), 1)
 }
 
 func TestAPolicyLeavesFewScriptsInRedis(t *testing.T) {
