@@ -152,7 +152,7 @@ func stopsAt(l *policy.Limit, now int64) int64 {
 func spellEntry(tag string, log []byte, numbers ...int64) string {
 	var head []byte
 	for i, n := range append([]int64{int64(len(log)), int64(len(tag))}, numbers...) {
-		head = append(head, binary.BigEndian.AppendUint64(nil, uint64(n))[8-headFields[i].width:]...)
+		head = append(head, binary.BigEndian.AppendUint64(nil, uint64(n))[8-headFields()[i].width:]...)
 	}
 	return string(head) + tag + string(log)
 }

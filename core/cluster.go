@@ -38,7 +38,7 @@ func (s *redisStore) laneOf(c *claim) *lane {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.lanes[shard] == nil {
-		s.lanes[shard] = newLane(s.link.breaker(shard))
+		s.lanes[shard] = &lane{breaker: s.link.breaker(shard)}
 	}
 	return s.lanes[shard]
 }

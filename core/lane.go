@@ -26,14 +26,12 @@ const (
 // ones. Conn.Run keeps deadlines, so no claim needs a timer of its own.
 type lane struct {
 	breaker *breaker
-	pacer   *pacer
 
 	mu      sync.Mutex
-	calls   int // under way
+	calls   int // under way, or resting
 	waiting *batch
+	pacer   *pacer // nil on Cluster, where a batch saves few calls
 }
-
-func newLane(b *breaker) *lane { return &lane{breaker: b, pacer: &pacer{}} }
 
 type batch struct {
 	claims   []*claim
@@ -99,10 +97,10 @@ func drain(s *redisStore, l *lane, first *batch) {
 	for b := first; b != nil; b = nextBatch(l) {
 		start := time.Now()
 		send(s, l, b)
+		answered := b.claims[0].err == nil
 		close(b.done)
-		rest := restAfter(l.pacer, len(b.claims), time.Since(start))
-		if rest > 0 && time.Until(b.deadline) > 10*rest { // The next deadline is no earlier.
-			time.Sleep(rest)
+		if answered && l.pacer != nil {
+			pace(l, b, start)
 		}
 	}
 }

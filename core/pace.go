@@ -1,19 +1,15 @@
 package core
 
-import (
-	"sync"
-	"time"
-)
+import "time"
 
 const (
 	// A call shows a rush if it carries rushBatch claims, and takes rushDelay longer than
-	// the lane's fastest. Distance and a large batch do not add up to that; a wait for
-	// a processor, here or in Redis, does.
+	// the lane's fastest. Distance does not explain that, nor does a batch that is not
+	// full. A wait for a processor, here or in Redis, does.
 	rushBatch = 12
 	rushDelay = time.Millisecond
 
-	// A rush is over after rushCalls calls that do not show it.
-	rushCalls = 8
+	rushLasts = 25 * time.Millisecond // after the last call that showed it
 	rushRest  = 2 * time.Millisecond
 
 	// forgetting is how much slower the fastest call is taken to be at each call, as
@@ -24,29 +20,35 @@ const (
 // A pacer has a lane rest between calls during a rush. A call costs as much as several
 // claims do, so when requests queue for a processor, larger batches shorten their wait.
 type pacer struct {
-	mu      sync.Mutex
-	fastest time.Duration
-	rush    int // the calls that it has left
+	fastest  time.Duration
+	rushEnds time.Time
 }
 
-// restAfter notes a call, and returns how long the lane should rest after it.
-func restAfter(p *pacer, claims int, took time.Duration) time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+// inRush notes a call that Redis answered, and reports whether it ended in a rush.
+func inRush(p *pacer, claims int, start, end time.Time) bool {
+	took := end.Sub(start)
 	if p.fastest == 0 || took < p.fastest+forgetting {
 		p.fastest = took
 	} else {
 		p.fastest += forgetting
 	}
 	if claims >= rushBatch && took >= p.fastest+rushDelay {
-		p.rush = rushCalls
+		p.rushEnds = end.Add(rushLasts)
 	}
-	if p.rush == 0 {
-		return 0
+	return end.Before(p.rushEnds)
+}
+
+// pace follows the call that took b at start. It rests in a rush, unless batches are full
+// as it is, or the next deadline, which is no earlier than b's, may be near.
+func pace(l *lane, b *batch, start time.Time) {
+	if len(b.claims) >= fullBatch {
+		return
 	}
-	p.rush--
-	if claims >= fullBatch {
-		return 0
+	end := time.Now()
+	l.mu.Lock()
+	rest := inRush(l.pacer, len(b.claims), start, end) && (l.waiting == nil || len(l.waiting.claims) < fullBatch)
+	l.mu.Unlock()
+	if rest && b.deadline.Sub(end) > 10*rushRest {
+		time.Sleep(rushRest)
 	}
-	return rushRest
 }

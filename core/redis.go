@@ -54,7 +54,7 @@ func newRedisStore(zone string, to *link, selections *selector, times *calendar,
 		lanes:    map[string]*lane{},
 	}
 	if s.config.Topology != redisconn.Cluster {
-		s.sole = newLane(to.breaker(""))
+		s.sole = &lane{breaker: to.breaker(""), pacer: &pacer{}}
 	}
 	return s
 }

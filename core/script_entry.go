@@ -27,9 +27,10 @@ a1*2^40 + a2*2^32 + a3*2^24 + a4*2^16 + a5*2^8 + a6,
           s1*2^32 + s2*2^24 + s3*2^16 + s4*2^8 + s5,
           p1*2^32 + p2*2^24 + p3*2^16 + p4*2^8 + p5`
 
-	// takeLua takes the entry with a tag out of those that start at from in text. It is
-	// blank if absent or expired. Entries are put in the order they are taken, so it is
-	// usually the first.
+	// takeLua takes the entry with a tag out of those that start at from in text, and leaves
+	// text and from at the others. It sets expires, at, used, span, part and log, which are
+	// blank if the entry is absent or has expired. Entries are put in the order they are
+	// taken, so it is usually the first.
 	takeLua = `
 local place, expires, at, used, span, part, log = from, 0, 0, 0, 0, 0, ''
 while place <= #text do` + peekLua + `
@@ -53,19 +54,19 @@ type headField struct {
 	width int    // in bytes
 }
 
-var headFields = []headField{{"logLength", 3}, {"#tag", 1}, {"expires", 6}, {"at", 6}, {"used", 4}, {"span", 5}, {"part", 5}}
+func headFields() []headField {
+	return []headField{{"logLength", 3}, {"#tag", 1}, {"expires", 6}, {"at", 6}, {"used", 4}, {"span", 5}, {"part", 5}}
+}
 
 // bounds are the most that some fields of a head can be, by their names.
 type bounds map[string]int64
-
-var anyEntry = bounds{}
 
 // headLua returns the Lua that spells a head, with no arithmetic for bytes that are sure to
 // be 0. A field of three bytes is char(n/2^16, n/2^8%256, n%256): char drops the fractions,
 // and raises an error if the number is too large.
 func headLua(most bounds) string {
 	var bytes []string
-	for _, field := range headFields {
+	for _, field := range headFields() {
 		bound, cut := policy.Forever, ""
 		if known, ok := most[field.name]; ok {
 			bound = known

@@ -6,16 +6,17 @@ import (
 	"github.com/peakquota/peakquota/core/redisconn"
 )
 
-// luaConstants are written into the scripts, where each variable would cost every call an allocation.
-var luaConstants = strings.NewReplacer(
-	"FORMAT", "1", "EMPTY", `'\1'`, "FIRST", "2", "OVERRIDE", "('!override')",
-	"UNREADABLE", "'unreadable'", "NEWER", "'newer'",
-	"EXACT_WINDOW", "1000", "MAX_DEBT", "2^52", "FOREVER", "2^47",
-)
-
-// newScript returns a script that can read and write records.
+// newScript returns a script that can read and write records. Its constants are written
+// in, since in Lua each would cost every call an allocation.
+//
+// Yaegi: scripts are package variables, so what makes them must not read another.
 func newScript(lua string) *redisconn.Script {
-	return redisconn.NewScript(luaConstants.Replace(recordLua + lua))
+	constants := strings.NewReplacer(
+		"FORMAT", "1", "EMPTY", `'\1'`, "FIRST", "2", "OVERRIDE", "('!override')",
+		"UNREADABLE", "'unreadable'", "NEWER", "'newer'",
+		"EXACT_WINDOW", "1000", "MAX_DEBT", "2^52", "FOREVER", "2^47",
+	)
+	return redisconn.NewScript(constants.Replace(recordLua + lua))
 }
 
 // recordLua starts every script. It takes the time in ARGV[1]: Unix milliseconds, or ""
@@ -63,8 +64,9 @@ local function save(key, text, expires)
 end
 `
 
-// draftLua is what it takes to rewrite any record in any way.
-var draftLua = `
+// draftLua returns what it takes to rewrite any record in any way.
+func draftLua() string {
+	return `
 -- open returns the record at a key. For one that cannot be read, and must not be
 -- written, it returns nil and the fault.
 local function open(key)
@@ -94,7 +96,7 @@ local function begin() last, latest = 1, 0 end
 
 local function put(tag, expires, at, used, span, part, log)
   local logLength = #log
-  pieces[last + 1], pieces[last + 2], pieces[last + 3], last = ` + headLua(anyEntry) + `, tag, log, last + 3
+  pieces[last + 1], pieces[last + 2], pieces[last + 3], last = ` + headLua(bounds{}) + `, tag, log, last + 3
   if expires > latest then latest = expires end
 end
 
@@ -106,3 +108,4 @@ local function finish(text, from)
   return concat(pieces, '', 1, last + 1), expires > latest and expires or latest
 end
 `
+}

@@ -60,7 +60,7 @@ local function shortcut()
 
   {{range .Records}}{{if .Limits}}
   text = EMPTY .. {{range .Limits}}head{{.N}} .. '{{.Tag}}' .. {{if .Logs}}log{{.N}} .. added{{.N}} .. {{end}}{{end}}rest{{.N}}
-  if {{.Shared}} or records[key{{.N}}] then
+  if {{.Held}} or records[key{{.N}}] then
     records[key{{.N}}], expiries[key{{.N}}] = text, latest{{.N}}
   else
     save(key{{.N}}, text, latest{{.N}})

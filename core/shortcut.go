@@ -69,8 +69,11 @@ type shortcutOutline struct {
 type recordOutline struct {
 	N       int   // the place of its key among the claim's, from 1
 	Earlier []int // the places before it
-	Shared  bool  // every claim has the same key, so the record is worth holding
 	Limits  []*limitOutline
+
+	// A held record is written when the script ends. That pays for a key that claims share,
+	// and leaves a shortcut one write at most, so that a failed one has changed nothing.
+	Held bool
 }
 
 type limitOutline struct {
@@ -93,7 +96,7 @@ func outline(s *selection, p *phase) *shortcutOutline {
 	}
 	var places []int
 	for slot, k := range s.keys {
-		o.Records = append(o.Records, &recordOutline{N: slot + 1, Earlier: places, Shared: k.breadth == everyone})
+		o.Records = append(o.Records, &recordOutline{N: slot + 1, Earlier: places, Held: slot > 0 || k.breadth == everyone})
 		places = append(places, slot+1)
 	}
 
@@ -124,6 +127,8 @@ func outline(s *selection, p *phase) *shortcutOutline {
 	return o
 }
 
+// boundsOnceCharged rests on the charge having fitted: no more is used than the size, and a
+// window's newest charge is among that.
 func boundsOnceCharged(t *term) bounds {
 	switch t.kind {
 	case policy.Window:

@@ -114,6 +114,24 @@ func TestClaimsOnAndOffTheShortcutShareARecord(t *testing.T) {
 	}
 }
 
+func TestAShortcutWhoseWriteFailsHasChargedNothing(t *testing.T) {
+	const firstLine = "local function save(key, text, expires)"
+	for _, failing := range []int{1, 2} {
+		t.Run(fmt.Sprint("write ", failing), func(t *testing.T) {
+			r := newRedisRig(t, `"key": "header:X-Key", "limits": {"a": {"window": "10/1m"}, "b": {"window": "10/1m", "key": "ip"}}`)
+			r.tap.before = func(calls []redisconn.Call) {
+				faulty := fmt.Sprintf("local writes = 0 %s writes = writes + 1 if writes == %d then error('no write') end", firstLine, failing)
+				if calls[0].Script != probeScript {
+					calls[0].Script = redisconn.NewScript(strings.Replace(calls[0].Script.Source, firstLine, faulty, 1))
+				}
+			}
+			// The second write is past the shortcut, where a failure is the call's.
+			want := []string{`"a";r=9;t=60, "b";r=9;t=60`, ""}[failing-1]
+			expect(t, "limits", headersOf(r.ask("k")).Get("RateLimit"), want)
+		})
+	}
+}
+
 func TestAPolicyLeavesFewScriptsInRedis(t *testing.T) {
 	var costs []string
 	for cost := 1; cost <= 2*maxShortcuts; cost++ {
