@@ -69,11 +69,11 @@ func TestPlainClaimsTakeTheShortcut(t *testing.T) {
 // A shortcut spells only the bytes that a limit can need, and a log only those that a gap does.
 func TestAShortcutSpellsNumbersAtTheEdgesOfTheirBytes(t *testing.T) {
 	eachBackend(t, []backend{mini.withOnlyShortcuts(), redis8.withOnlyShortcuts()}, func(t *testing.T, to *link) {
-		play := func(settings string, pauses ...time.Duration) {
+		play := func(settings string, milliseconds ...int) {
 			local, remote := newRig(t, nil, settings), newRig(t, to, settings)
-			for _, pause := range pauses {
-				local.pass(pause * time.Millisecond)
-				remote.pass(pause * time.Millisecond)
+			for _, pause := range milliseconds {
+				local.pass(time.Duration(pause) * time.Millisecond)
+				remote.pass(time.Duration(pause) * time.Millisecond)
 				expect(t, settings, fmt.Sprint(headersOf(remote.ask(""))), fmt.Sprint(headersOf(local.ask(""))))
 			}
 		}
@@ -83,7 +83,7 @@ func TestAShortcutSpellsNumbersAtTheEdgesOfTheirBytes(t *testing.T) {
 			play(fmt.Sprintf(filling, n, n, n/1000+1), 0)
 			play(fmt.Sprintf(filling, n, 3*n, n/1000+1), 0, 1, 200)
 		}
-		for _, gap := range []time.Duration{1<<7 - 1, 1 << 7, 1<<14 - 1, 1 << 14, 1<<21 - 1, 1 << 21} {
+		for _, gap := range []int{1<<7 - 1, 1 << 7, 1<<14 - 1, 1 << 14, 1<<21 - 1, 1 << 21} {
 			play(fmt.Sprintf(`"limits": {"w": {"window": "9/%dms"}}`, 3*gap), 0, gap, gap, gap, gap)
 		}
 	})
