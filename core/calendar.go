@@ -150,11 +150,16 @@ func stopsAt(l *policy.Limit, now int64) int64 {
 
 // spellEntry writes what the script's read function reads.
 func spellEntry(tag string, log []byte, numbers ...int64) string {
-	var head []byte
+	head, fields := "", headFields()
 	for i, n := range append([]int64{int64(len(log)), int64(len(tag))}, numbers...) {
-		head = append(head, binary.BigEndian.AppendUint64(nil, uint64(n))[8-headFields()[i].width:]...)
+		head += spellNumber(n, fields[i].width)
 	}
-	return string(head) + tag + string(log)
+	return head + tag + string(log)
+}
+
+// spellNumber writes n in width bytes, big-endian.
+func spellNumber(n int64, width int) string {
+	return string(binary.BigEndian.AppendUint64(nil, uint64(n))[8-width:])
 }
 
 func asByte(set bool) byte {

@@ -29,8 +29,11 @@ func usualHandler(z *Zone, next http.Handler) http.Handler {
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx, started := r.Context(), clock()
-		clients := clientsOf(keys, p, r)
-		if clients == nil || ctx.Value(earlierKey) != nil || atomic.LoadInt32(closed) != 0 {
+		var clients []string
+		if ctx.Value(earlierKey) == nil && atomic.LoadInt32(closed) == 0 {
+			clients = clientsOf(keys, p, r)
+		}
+		if clients == nil {
 			serve(z, next, w, r)
 			return
 		}

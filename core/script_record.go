@@ -90,7 +90,7 @@ local function take(text, from, tag)` + takeLua + `
 end
 
 -- The record that is being written, its last piece, and when its last entry expires.
-local pieces, last, latest = {EMPTY, '', '', '', '', '', '', '', '', '', '', '', ''}, 1, 0
+local pieces, last, latest = {EMPTY, '', '', '', '', '', '', '', '', '', '', '', '', ''}, 1, 0
 
 local function begin() last, latest = 1, 0 end
 

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"encoding/binary"
 	"strconv"
 	"strings"
 
@@ -143,6 +142,6 @@ func boundsOnceCharged(t *term) bounds {
 // addTime returns the Lua that reads the time.
 func addTime(o *shortcutOutline, at int64) string {
 	o.Offsets = append(o.Offsets, len(o.Times)+1)
-	o.Times += string(binary.BigEndian.AppendUint64(nil, uint64(at))[2:])
+	o.Times += spellNumber(at, 6)
 	return "times[" + strconv.Itoa(len(o.Offsets)) + "]"
 }
