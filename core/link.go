@@ -13,11 +13,7 @@ import (
 )
 
 const (
-	// maxFailures is how many calls fail before requests stop waiting for Redis.
-	maxFailures = 3
-
-	probeEvery = 250 * time.Millisecond // while Redis fails
-	checkEvery = 5 * time.Second        // while it does not, for the sake of idle zones
+	checkEvery = 5 * time.Second // while Redis is well, for the sake of idle zones
 
 	// patience lets a first connection finish its handshakes under a short timeout.
 	patience = time.Second
@@ -91,18 +87,19 @@ func (l *link) check() {
 	}
 	key := l.config.Prefix + ":probe"
 	if l.up() {
-		if err := l.probe(key); err != nil && !errors.Is(err, errTooSlow) {
+		if err := l.probe(key, l.config.Timeout+patience); err != nil && !errors.Is(err, errTooSlow) {
 			l.fail(l.breaker(l.conn.Shard(key)), err, key)
 		}
 	}
 	time.AfterFunc(checkEvery, func() { l.check() })
 }
 
-// probe reports whether the shard of key could decide a request in time.
-func (l *link) probe(key string) error {
+// probe reports whether the shard of key could decide a request in time. It gives
+// up after wait.
+func (l *link) probe(key string, wait time.Duration) error {
 	start := time.Now()
 	call := redisconn.Call{Script: probeScript, Keys: []string{key}, Args: []string{timeArg(l.config, start.UnixMilli())}}
-	err := l.conn.Run(start.Add(l.config.Timeout+patience), []redisconn.Call{call})[0].Err
+	err := l.conn.Run(start.Add(wait), []redisconn.Call{call})[0].Err
 	if err == nil && time.Since(start) > l.config.Timeout {
 		return errTooSlow
 	}
@@ -126,50 +123,4 @@ func (l *link) warnOnce(message string, err error, key, mend string) {
 	if first {
 		l.logger("").Error(message, "error", err.Error(), "key", key, "mend", mend)
 	}
-}
-
-// A breaker spares requests the wait for a failing server. Only its own probe
-// clears it: a refusal writes nothing, so it succeeds where nothing else would.
-type breaker struct {
-	failures int32 // atomic; since the server was last well
-	shard    string
-}
-
-// fail counts a failed call that had key among its keys.
-func (l *link) fail(b *breaker, err error, key string) {
-	if !l.closed.Load() && atomic.AddInt32(&b.failures, 1) == 1 {
-		go l.watch(b, err, key)
-	}
-}
-
-// watch reports an outage, and probes until it ends. It follows the key, not the
-// shard, which a failover replaces.
-func (l *link) watch(b *breaker, err error, key string) {
-	defer panics.Survive()
-	began := time.Now()
-	l.report(b, err)
-	advised := map[string]bool{"": true}
-	advised[redisconn.Advice(err)] = true
-	for err != nil {
-		time.Sleep(probeEvery)
-		if l.closed.Load() {
-			return
-		}
-		err = l.probe(key)
-		// An outage may start as a lost connection and go on as a wrong password.
-		if err != nil && redisconn.Advice(err) != "" && !advised[redisconn.Advice(err)] {
-			advised[redisconn.Advice(err)] = true
-			l.report(b, err)
-		}
-	}
-	l.logger(b.shard).Info("redis is back; limiting resumes", "after", time.Since(began).Round(time.Millisecond).String())
-	atomic.StoreInt32(&b.failures, 0)
-}
-
-func (l *link) report(b *breaker, err error) {
-	log := l.logger(b.shard).With("error", err.Error())
-	if mend := redisconn.Advice(err); mend != "" {
-		log = log.With("mend", mend)
-	}
-	log.Error("redis is failing; on_error applies")
 }
