@@ -22,7 +22,7 @@ const (
 //	KEYS  the record
 //	ARGV  the time; what to drop: "counts", "overrides" or nothing; then for each
 //	      entry to set, its tag, its used, and its life in milliseconds (0 drops it)
-var editScript = newScript(draftLua() + `
+var editScript = newScript(draftLua + `
 local record, fault = open(KEYS[1])
 if fault then return fault end
 if not pcall(finish, record, FIRST) then return UNREADABLE end

@@ -47,6 +47,7 @@ type term struct {
 	kind              policy.Kind
 	active, shadow    bool
 	count, span, size int64
+	grain             int64  // what a window rounds its times up to
 	start, end        int64  // a quota's period
 	stops             int64  // when it next ceases to apply
 	window            string // ends its member of the RateLimit-Policy field
@@ -117,8 +118,12 @@ func newTerm(l *policy.Limit, place policy.Term) *term {
 		count:  l.Count,
 		span:   l.Span.Milliseconds(),
 		size:   l.Size,
+		grain:  1,
 		start:  greater(place.Start, 0),
 		end:    place.End,
+	}
+	if t.size > exactWindow {
+		t.grain = greater(t.span/exactWindow, 1)
 	}
 	// The time in which a client gets the whole size again.
 	renewal := t.end - t.start
@@ -150,9 +155,9 @@ func stopsAt(l *policy.Limit, now int64) int64 {
 
 // spellEntry writes what the script's read function reads.
 func spellEntry(tag string, log []byte, numbers ...int64) string {
-	head, fields := "", headFields()
+	head, widths := "", []int{3, 1, 6, 6, 4, 5, 5}
 	for i, n := range append([]int64{int64(len(log)), int64(len(tag))}, numbers...) {
-		head += spellNumber(n, fields[i].width)
+		head += spellNumber(n, widths[i])
 	}
 	return head + tag + string(log)
 }

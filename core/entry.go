@@ -57,9 +57,8 @@ func tryWindow(e *entry, t *term, now, cost int64) (int64, int64, int64) {
 	}
 
 	stamp := now
-	if t.size > exactWindow && t.span >= 2*exactWindow {
-		grain := t.span / exactWindow
-		stamp = ceilDiv(now, grain) * grain
+	if t.grain > 1 {
+		stamp = ceilDiv(now, t.grain) * t.grain
 	}
 	if stamp > e.at {
 		if e.used > 0 {

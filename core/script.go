@@ -21,7 +21,7 @@ local records, expiries, keysBefore = {}, {}, 0
 
 -- prepare returns the function that decides any claim, or nil if no phase holds the
 -- time. Making it costs more than a shortcut does, so it waits until it is needed.
-local function prepare()` + draftLua() + limitsLua + replyLua + claimLua + `
+local function prepare()` + draftLua + limitsLua + replyLua + claimLua + `
   return limits and decide
 end
 
@@ -50,7 +50,7 @@ return concat(reply, '\n')
 //
 //	KEYS  the key
 //	ARGV  the time, the claim's selection, the time it was granted, its phase
-var giveBackScript = newScript(draftLua() + kindsLua + limitsLua + `
+var giveBackScript = newScript(draftLua + kindsLua + limitsLua + `
 local granted = tonumber(ARGV[3])
 local selection = readSelection(ARGV[2], limitsAt(granted, 4, 4))
 local record, cost = open(KEYS[1]), selection.cost
@@ -108,7 +108,7 @@ return ''
 //
 //	KEYS  any key of the shard in question
 //	ARGV  the time
-var probeScript = newScript(draftLua() + `
+var probeScript = newScript(draftLua + `
 open(KEYS[1])
 if redis.call('SET', KEYS[1], EMPTY, 'PX', 1, 'NX') then redis.call('DEL', KEYS[1]) end
 return ''

@@ -76,11 +76,10 @@ local function decide(wire)
   selections[wire] = selection
   for slot = 1, #selection do
     local key = KEYS[keysBefore + slot]
-    if not records[key] then
-      local record, fault = open(key)
-      if fault then return fault end
-      records[key] = record
-    end
+    local record, fault = records[key], nil
+    if record then record = loosen(record) else record, fault = open(key) end
+    if fault then return fault end
+    records[key] = record
   end
   -- One damaged record must not fail the other claims of its batch.
   local sound, line = pcall(settle, selection, BEST[selection.mode])

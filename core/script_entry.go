@@ -1,13 +1,7 @@
 package core
 
-import (
-	"strconv"
-	"strings"
-
-	"github.com/peakquota/peakquota/core/policy"
-)
-
-// These read an entry. They are written out where they are used, to spare Lua a call.
+// These read and write an entry's head. They are written out where they are used, to spare
+// Lua a call.
 const (
 	// peekLua reads the head of the entry at place in text, and sets found to its tag. It
 	// raises an error if the entry is cut short.
@@ -27,62 +21,45 @@ a1*2^40 + a2*2^32 + a3*2^24 + a4*2^16 + a5*2^8 + a6,
           s1*2^32 + s2*2^24 + s3*2^16 + s4*2^8 + s5,
           p1*2^32 + p2*2^24 + p3*2^16 + p4*2^8 + p5`
 
-	// takeLua takes the entry with a tag out of those that start at from in text, and leaves
-	// text and from at the others. It sets expires, at, used, span, part and log, which are
-	// blank if the entry is absent or has expired. Entries are put in the order they are
-	// taken, so it is usually the first.
-	takeLua = `
-local place, expires, at, used, span, part, log = from, 0, 0, 0, 0, 0, ''
-while place <= #text do` + peekLua + `
-  if found == tag then
-    if expiry > now then
-      expires, at, used, span, part = expiry, ` + numbersLua + `
-      if next > logFrom then log = sub(text, logFrom, next - 1) end
-    end
-    if place > from then text, next = sub(text, from, place - 1) .. sub(text, next), 1 end
-    from = next
-    break
-  end
-  place = next
-end
-`
+	// headLua spells a head. char drops the fractions.
+	headLua = `char(logLength/2^16, logLength/2^8%256, logLength%256, #tag,
+  expires/2^40, expires/2^32%256, expires/2^24%256, expires/2^16%256, expires/2^8%256, expires%256,
+  at/2^40, at/2^32%256, at/2^24%256, at/2^16%256, at/2^8%256, at%256,
+  used/2^24, used/2^16%256, used/2^8%256, used%256,
+  span/2^32, span/2^24%256, span/2^16%256, span/2^8%256, span%256,
+  part/2^32, part/2^24%256, part/2^16%256, part/2^8%256, part%256)`
 )
 
-// A headField is a number in an entry's head.
-type headField struct {
-	name  string // of the Lua that gives it
-	width int    // in bytes
-}
+// entriesLua finds entries in a record.
+const entriesLua = `
+-- take takes the entry with a tag out of those that start at from in text. It returns the
+-- others likewise, and the entry, which is blank if it is absent or has expired. Entries
+-- are put in the order they are taken, so it is usually the first.
+local function take(text, from, tag)
+  local place = from
+  while place <= #text do` + peekLua + `
+    if found == tag then
+      local others, start = text, next
+      if place > from then others, start = sub(text, from, place - 1) .. sub(text, next), 1 end
+      if expiry <= now then return others, start, 0, 0, 0, 0, 0, '' end
+      return others, start, expiry, ` + numbersLua + `, next > logFrom and sub(text, logFrom, next - 1) or ''
+    end
+    place = next
+  end
+  return text, from, 0, 0, 0, 0, 0, ''
+end
 
-func headFields() []headField {
-	return []headField{{"logLength", 3}, {"#tag", 1}, {"expires", 6}, {"at", 6}, {"used", 4}, {"span", 5}, {"part", 5}}
-}
-
-// bounds are the most that some fields of a head can be, by their names.
-type bounds map[string]int64
-
-// headLua returns the Lua that spells a head, with no arithmetic for bytes that are sure to
-// be 0. A field of three bytes is char(n/2^16, n/2^8%256, n%256): char drops the fractions,
-// and raises an error if the number is too large.
-func headLua(most bounds) string {
-	var bytes []string
-	for _, field := range headFields() {
-		bound, cut := policy.Forever, ""
-		if known, ok := most[field.name]; ok {
-			bound = known
-		}
-		for shift := 8 * (field.width - 1); shift >= 0; shift -= 8 {
-			if bound>>uint(shift) == 0 {
-				bytes = append(bytes, "0")
-				continue
-			}
-			scale := ""
-			if shift > 0 {
-				scale = "/2^" + strconv.Itoa(shift)
-			}
-			bytes = append(bytes, field.name+scale+cut)
-			cut = "%256"
-		}
-	}
-	return "char(" + strings.Join(bytes, ", ") + ")"
-}
+-- unexpired returns the entries from place on that have not expired, known or not, and
+-- when the last of them does.
+local function unexpired(text, place)
+  local kept, latest = {}, 0
+  while place <= #text do` + peekLua + `
+    if expiry > now then
+      kept[#kept + 1] = sub(text, place, next - 1)
+      if expiry > latest then latest = expiry end
+    end
+    place = next
+  end
+  return concat(kept), latest
+end
+`

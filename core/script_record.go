@@ -12,7 +12,7 @@ import (
 // Yaegi: scripts are package variables, so what makes them must not read another.
 func newScript(lua string) *redisconn.Script {
 	constants := strings.NewReplacer(
-		"FORMAT", "1", "EMPTY", `'\1'`, "FIRST", "2", "OVERRIDE", "('!override')",
+		"LOOSE", "1", "PACKED", "2", "EMPTY", `'\1'`, "FIRST", "2", "OVERRIDE", "('!override')",
 		"UNREADABLE", "'unreadable'", "NEWER", "'newer'",
 		"EXACT_WINDOW", "1000", "MAX_DEBT", "2^52", "FOREVER", "2^47",
 	)
@@ -26,11 +26,13 @@ func newScript(lua string) *redisconn.Script {
 // Tables cost more than arithmetic there, so a record is never unpacked into one:
 // a script takes the entries it wants, puts new ones, and keeps the rest as it came.
 //
-// An EMPTY record is the byte FORMAT, and its entries follow from FIRST. An entry is a
+// An EMPTY record is the byte LOOSE, and its entries follow from FIRST. An entry is a
 // head of 30 bytes, a tag and a log. The tag is a letter for the kind and then the limit's
 // name, or starts with OVERRIDE. The head is big-endian numbers:
 //
 //	log length 3 | tag length 1 | expires 6 | at 6 | used 4 | span 5 | part 5
+//
+// A shortcut writes its own entries more tightly: see pack.go.
 const recordLua = `
 local byte, char, sub, format, concat = string.byte, string.char, string.sub, string.format, table.concat
 
@@ -40,21 +42,7 @@ if not now then
   local time = redis.call('TIME')
   now, slack = time[1] * 1000 + math.floor(time[2] / 1000), 0
 end
-
--- unexpired returns the entries from place on that have not expired, known or not, and
--- when the last of them does.
-local function unexpired(text, place)
-  local kept, latest = {}, 0
-  while place <= #text do` + peekLua + `
-    if expiry > now then
-      kept[#kept + 1] = sub(text, place, next - 1)
-      if expiry > latest then latest = expiry end
-    end
-    place = next
-  end
-  return concat(kept), latest
-end
-
+` + entriesLua + loosenLua + `
 -- save writes value and expiry in one command, since a script cannot roll back.
 local lastExpiry, life -- most records of a batch have the same
 local function save(key, text, expires)
@@ -64,11 +52,10 @@ local function save(key, text, expires)
 end
 `
 
-// draftLua returns what it takes to rewrite any record in any way.
-func draftLua() string {
-	return `
--- open returns the record at a key. For one that cannot be read, and must not be
--- written, it returns nil and the fault.
+// draftLua is what it takes to rewrite any record in any way.
+const draftLua = `
+-- open returns the record at a key, loosened. For one that cannot be read, and must
+-- not be written, it returns nil and the fault.
 local function open(key)
   local text = redis.pcall('GET', key) or EMPTY
   if text.err then
@@ -76,17 +63,17 @@ local function open(key)
     return nil, UNREADABLE
   end
   local version = byte(text, 1)
-  if version == FORMAT then return text end
-  return nil, version and version > FORMAT and version < 32 and NEWER or UNREADABLE
+  if version == LOOSE then return text end
+  if version == PACKED then
+    local sound, loose = pcall(loosen, text)
+    if sound then return loose end
+  end
+  return nil, version and version > PACKED and version < 32 and NEWER or UNREADABLE
 end
 
 -- read returns an entry's tag, where its log and the next entry start, and its numbers.
 local function read(text, place)` + peekLua + `
   return found, logFrom, next, expiry, ` + numbersLua + `
-end
-
-local function take(text, from, tag)` + takeLua + `
-  return text, from, expires, at, used, span, part, log
 end
 
 -- The record that is being written, its last piece, and when its last entry expires.
@@ -96,7 +83,7 @@ local function begin() last, latest = 1, 0 end
 
 local function put(tag, expires, at, used, span, part, log)
   local logLength = #log
-  pieces[last + 1], pieces[last + 2], pieces[last + 3], last = ` + headLua(bounds{}) + `, tag, log, last + 3
+  pieces[last + 1], pieces[last + 2], pieces[last + 3], last = ` + headLua + `, tag, log, last + 3
   if expires > latest then latest = expires end
 end
 
@@ -108,4 +95,3 @@ local function finish(text, from)
   return concat(pieces, '', 1, last + 1), expires > latest and expires or latest
 end
 `
-}

@@ -16,35 +16,70 @@ end
 local shortcutWire = times[1] <= now and now < times[2] and '{{.Wire}}'
 
 local function shortcut()
-  local now, byte, char, sub, cost, text, from = now, byte, char, sub, {{.Cost}}
+  local now, cost = now, {{.Cost}}
+  {{range .Shown}}local left{{.N}}, more{{.N}} {{end}}
 
   {{range $record := .Records}}
-  local key{{.N}}, rest{{.N}}, latest{{.N}} = KEYS[keysBefore + {{.N}}], '', 0
+  local key{{.N}}, record{{.N}}, latest{{.N}} = KEYS[keysBefore + {{.N}}]
   {{range .Earlier}}if key{{$record.N}} == key{{.}} then return end {{end}}
-  text, from = records[key{{.N}}] or redis.call('GET', key{{.N}}) or EMPTY, FIRST
-  if byte(text) ~= FORMAT then return end
-
-  {{range .Limits}}
-  local head{{.N}}, log{{.N}}, added{{.N}}, left{{.N}}, more{{.N}}
   do
-    local tag, size, length, count = '{{.Tag}}', {{.Size}}, {{.Span}}, {{.Count}}
-    {{if .Period}}local start, finish = {{.Period}}{{end}}` + takeLua + `
-    local added, free, more, all = ''
-    {{.Algorithm}}
-    if free < cost then return end
+    local text = records[key{{.N}}] or redis.call('GET', key{{.N}}) or EMPTY
+    local {{.Bytes}} = byte(text, {{.NumbersFrom}}, {{.LogsFrom}} - 1)
+    local heading, from, clock, latest, packedAt = '{{.Heading}}', {{.LogsFrom}}, now, 0
+    if b1 and find(text, heading, 1, true) == 1 then
+      packedAt = {{.Clock.Value}}
+      if packedAt > now then clock = packedAt end
+    elseif text == EMPTY then
+      from = FIRST
+    else
+      text, from = loosen(text), FIRST
+      if byte(text) ~= LOOSE then return end
+    end
 
-    if all > expires then expires = all end
-    if expires > latest{{$record.N}} then latest{{$record.N}} = expires end
-    {{if .Logs}}local logLength = #log + #added
-    log{{.N}}, added{{.N}} = log, added{{end}}
-    head{{.N}}, left{{.N}}, more{{.N}} = {{.Head}}, free - cost, more
-  end
-  {{end}}
+    {{range $limit := .Limits}}
+    {{if .Logs}}local log{{.N}}, added{{.N}}{{end}}
+    do
+      local size, length, count = {{.Size}}, {{.Span}}, {{.Count}}
+      {{if .Period}}local start, finish = {{.Period}}{{end}}
+      local expires, at, used, span, part, log = 0, 0, 0, 0, 0, ''
+      if packedAt then
+        {{if .Logs}}local logFrom = from
+        from = from + {{.Packed.LogLength.Value}}{{end}}
+        local expiry = packedAt + {{.Packed.Life.Value}}
+        if expiry > now then
+          {{with .Packed}}expires, at, used, span, part = expiry, packedAt + {{.Lead.Value}}, {{.Used.Value}}, {{.Span.Value}}, {{.Part.Value}}{{end}}
+          {{if .Logs}}if from > logFrom then log = sub(text, logFrom, from - 1) end{{end}}
+        end
+      elseif from <= #text then
+        text, from, expires, at, used, span, part, log = take(text, from, '{{.Tag}}')
+      end
 
-  if from <= #text then -- There are other entries to keep.
-    if find(text, OVERRIDE, from, true) then return end
-    local others, expires = unexpired(text, from)
-    rest{{.N}}, latest{{.N}} = others, math.max(latest{{.N}}, expires)
+      local added, free, more, all = ''
+      {{.Algorithm}}
+      if free < cost then return end
+      {{if .Shown}}left{{.N}}, more{{.N}} = free - cost, more{{end}}
+
+      if all > expires then expires = all end
+      if expires > latest then latest = expires end
+      local logLength, life, lead = #log + #added, expires - clock, at - clock
+      {{with .Packed}}
+      -- Only another policy or another clock can have left numbers as large as these.
+      if {{.Life.Overflows}} or {{.Lead.Overflows}} then return end
+      {{if $limit.Logs}}if {{.LogLength.Overflows}} or {{.Span.Overflows}} then return end{{end}}
+      {{.LogLength.Store}} {{.Life.Store}} {{.Lead.Store}} {{.Used.Store}} {{.Span.Store}} {{.Part.Store}}
+      {{end}}
+      {{if .Logs}}log{{.N}}, added{{.N}} = log, added{{end}}
+    end
+    {{end}}
+
+    local rest, expires = '', 0
+    if from ~= #text + 1 then -- There are other entries to keep, or the logs are cut short.
+      if from > #text or find(text, OVERRIDE, from, true) then return end
+      rest, expires = unexpired(text, from)
+    end
+    {{.Clock.Store}}
+    record{{.N}} = heading .. {{.Numbers}} .. {{range .Limits}}{{if .Logs}}log{{.N}} .. added{{.N}} .. {{end}}{{end}}rest
+    latest{{.N}} = expires > latest and expires or latest
   end
   {{end}}
 
@@ -59,11 +94,10 @@ local function shortcut()
   local line = format(template, {{range .Shown}}left{{.N}}, (more{{.N}} - now + 999) / 1000, {{end}}least, (reset + 999) / 1000)
 
   {{range .Records}}{{if .Limits}}
-  text = EMPTY .. {{range .Limits}}head{{.N}} .. '{{.Tag}}' .. {{if .Logs}}log{{.N}} .. added{{.N}} .. {{end}}{{end}}rest{{.N}}
   if {{.Held}} or records[key{{.N}}] then
-    records[key{{.N}}], expiries[key{{.N}}] = text, latest{{.N}}
+    records[key{{.N}}], expiries[key{{.N}}] = record{{.N}}, latest{{.N}}
   else
-    save(key{{.N}}, text, latest{{.N}})
+    save(key{{.N}}, record{{.N}}, latest{{.N}})
   end
   {{end}}{{end}}
   return line

@@ -44,7 +44,7 @@ func shortcutFor(c *claim, p *phase) *shortcut {
 
 func newShortcut(s *selection, p *phase) *shortcut {
 	made := &shortcut{phase: p, script: noShortcut.script}
-	if o := outline(s, p); o.Shown != nil {
+	if o := outline(s, p); o != nil {
 		lua := &strings.Builder{}
 		_ = shortcutLua.Execute(lua, o) // The template fits every outline.
 		made.script = newGrantScript(lua.String())
@@ -73,26 +73,30 @@ type recordOutline struct {
 	// A held record is written when the script ends. That pays for a key that claims share,
 	// and leaves a shortcut one write at most, so that a failed one has changed nothing.
 	Held bool
+
+	Heading, Bytes, Numbers string // of its pack, in Lua
+	NumbersFrom, LogsFrom   int
+	Clock                   *packedNumber
 }
 
 type limitOutline struct {
 	N                 int
 	Tag               string
 	Size, Span, Count int64
-	Logs              bool
+	Logs, Shown       bool
+	Packed            *packedEntry
+	term              *term
 
-	Algorithm, Head, Period, Stops string // Lua
+	Algorithm, Period, Stops string // Lua
 }
 
 var algorithms = map[policy.Kind]string{policy.Window: windowLua, policy.Bucket: bucketLua, policy.Quota: quotaLua}
 
+// outline returns nil if the selection can have no shortcut in that phase.
 func outline(s *selection, p *phase) *shortcutOutline {
-	o := &shortcutOutline{Cost: s.cost}
+	o := &shortcutOutline{Wire: escapeLua(s.wire[takeAll]), Cost: s.cost}
 	addTime(o, p.from)
 	addTime(o, p.until)
-	for _, b := range []byte(s.wire[takeAll]) {
-		o.Wire += `\` + strconv.Itoa(int(b))
-	}
 	var places []int
 	for slot, k := range s.keys {
 		o.Records = append(o.Records, &recordOutline{N: slot + 1, Earlier: places, Held: slot > 0 || k.breadth == everyone})
@@ -107,7 +111,7 @@ func outline(s *selection, p *phase) *shortcutOutline {
 		}
 		one := &limitOutline{
 			N: i, Tag: t.tag, Size: t.size, Span: t.span, Count: t.count,
-			Logs: t.kind == policy.Window, Algorithm: algorithms[t.kind], Head: headLua(boundsOnceCharged(t)),
+			Logs: t.kind == policy.Window, Shown: !l.shadow, term: t, Algorithm: algorithms[t.kind],
 		}
 		if t.kind == policy.Quota {
 			one.Period = addTime(o, t.start) + ", " + addTime(o, t.end)
@@ -123,25 +127,43 @@ func outline(s *selection, p *phase) *shortcutOutline {
 		}
 	}
 	o.Members = strings.Join(members, ", ")
+	if o.Shown == nil {
+		return nil
+	}
+	for _, record := range o.Records {
+		if !layOut(record) {
+			return nil
+		}
+	}
 	return o
 }
 
-// boundsOnceCharged rests on the charge having fitted: no more is used than the size, and a
-// window's newest charge is among that.
-func boundsOnceCharged(t *term) bounds {
-	switch t.kind {
-	case policy.Window:
-		return bounds{"used": t.size, "part": t.size}
-	case policy.Bucket:
-		return bounds{"used": t.size, "span": t.span, "part": t.span, "logLength": 0}
-	default:
-		return bounds{"used": t.size, "span": 0, "part": 0, "logLength": 0}
+// layOut gives a record's limits their pack, and reports whether a shortcut has room for it.
+func layOut(r *recordOutline) bool {
+	p := &pack{}
+	r.Clock = addNumber(p, "clock", timeWidth)
+	for _, l := range r.Limits {
+		l.Packed = addEntry(p, l.term)
 	}
+	r.Heading = escapeLua(heading(p))
+	r.Bytes = strings.Join(p.bytes, ", ")
+	r.Numbers = spellBytesLua(p)
+	r.NumbersFrom = len(heading(p)) + 1
+	r.LogsFrom = r.NumbersFrom + len(p.bytes)
+	return len(p.bytes) <= maxPackBytes
+}
+
+func escapeLua(text string) string {
+	escaped := ""
+	for _, b := range []byte(text) {
+		escaped += `\` + strconv.Itoa(int(b))
+	}
+	return escaped
 }
 
 // addTime returns the Lua that reads the time.
 func addTime(o *shortcutOutline, at int64) string {
 	o.Offsets = append(o.Offsets, len(o.Times)+1)
-	o.Times += spellNumber(at, 6)
+	o.Times += spellNumber(at, timeWidth)
 	return "times[" + strconv.Itoa(len(o.Offsets)) + "]"
 }

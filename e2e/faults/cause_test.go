@@ -62,7 +62,7 @@ func unreadableRecords(t *testing.T, r *rig) {
 	sound := s.newClient()
 	s.want(s.proxies, deny, sound, counted)
 	record, _ := server.Do("GET", s.key(deny, sound)).Text()
-	for _, damaged := range []string{"\x02" + record[1:], record[:len(record)-1], "someone else's"} {
+	for _, damaged := range []string{"\x03" + record[1:], record[:len(record)-1], "someone else's"} {
 		client := s.newClient()
 		for mode, want := range map[string]answer{allow: unchecked, local: counted, deny: unavailable} {
 			server.Do("SET", s.key(mode, client), damaged)
