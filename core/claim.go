@@ -1,5 +1,7 @@
 package core
 
+import "time"
+
 // A claim is what one request asks of a store: its cost from each selected
 // limit, all or nothing. The store fills in the rest.
 //
@@ -19,6 +21,11 @@ type claim struct {
 	// say. Redis gives such a claim the values of its headers in place of answers.
 	plain  bool
 	values []string
+
+	// These are only for usualHandler, which makes no Decision for a plain claim.
+	origin  *origin
+	started time.Time
+	took    time.Duration
 }
 
 // A mode narrows what the Redis store does with a claim. The script has the same list.

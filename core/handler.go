@@ -5,7 +5,7 @@ import (
 	"net/http"
 )
 
-// earlierKey finds a request's last Decision in its context.
+// earlierKey finds a request's last Decision in its context, or the claim that stands in for it.
 var earlierKey = new(byte)
 
 // Handler puts the zone in front of next. It hands next the ResponseWriter it
@@ -24,9 +24,16 @@ func anyHandler(z *Zone, next http.Handler) http.Handler {
 func serve(z *Zone, next http.Handler, w http.ResponseWriter, r *http.Request) {
 	request := &Request{HTTP: r}
 	if earlier := r.Context().Value(earlierKey); earlier != nil {
-		request.Earlier = earlier.(*Decision)
+		request.Earlier = asDecision(earlier)
 	}
 	enforce(decide(z, request), next, w, r)
+}
+
+func asDecision(earlier any) *Decision {
+	if c, standsIn := earlier.(*claim); standsIn {
+		return decisionOf(c)
+	}
+	return earlier.(*Decision)
 }
 
 func enforce(d *Decision, next http.Handler, w http.ResponseWriter, r *http.Request) {

@@ -2,7 +2,10 @@ package core
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -19,66 +22,68 @@ func isUsual(e *engine) bool {
 
 // usualHandler does as serve would, without asking what was known at load. Yaegi
 // allocates for every call and every field that it reads, but not for a variable that
-// a closure has captured. So a plain claim goes through one closure from start to end.
+// a closure has captured. So a plain claim goes through one closure from start to end,
+// and stands in for its Decision.
 func usualHandler(z *Zone, next http.Handler) http.Handler {
 	e := z.engine
-	p, s, to := e.policy, e.selector.fixed, e.link
-	name, keys, own, clock, journal := p.Zone, s.keys, s.own, e.clock, e.journal
-	store, sole := e.redis, e.redis.sole
+	p, s, clock, passed := e.policy, e.selector.fixed, e.clock, e.passed
+	store, sole, from := e.redis, e.redis.sole, &origin{policy: p, link: e.link}
 	closed, refusing := &z.closed, &e.refusals.until
+	header, label := "", e.key.label
+	if len(s.keys) == 1 {
+		header = e.key.header
+	}
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ctx, started := r.Context(), clock()
-		var clients []string
-		if ctx.Value(earlierKey) == nil && atomic.LoadInt32(closed) == 0 {
-			clients = clientsOf(keys, p, r)
+		ctx := r.Context()
+		c := &claim{selection: s, origin: from, started: clock()}
+		if sent := r.Header[header]; len(sent) == 1 { // As byHeader does.
+			if value := strings.TrimSpace(sent[0]); value != "" {
+				sum := sha256.Sum256([]byte(label + value))
+				c.clients = []string{fingerprintPrefix + hex.EncodeToString(sum[:16])}
+			}
 		}
-		if clients == nil {
+		if ctx.Value(earlierKey) != nil || atomic.LoadInt32(closed) != 0 || (c.clients == nil && !findClients(c, p, r)) {
 			serve(z, next, w, r)
 			return
 		}
-		c := &claim{selection: s, clients: clients}
-		if atomic.LoadInt64(refusing) != 0 && refusesAgain(e, c, started, w) {
+		if atomic.LoadInt64(refusing) != 0 && refusesAgain(e, c, w) {
 			return
 		}
 		carry(store, sole, c)
 		values := c.values
-		d := &Decision{
-			Zone: name, Result: Allowed, Client: clients[own], policy: p, headers: policy.BothHeaders, link: to,
-			claim: c, values: values, started: started, took: time.Since(started),
-		}
 		if values == nil {
-			finishUnusual(e, d, next, w, r)
+			finishUnusual(e, c, next, w, r)
 			return
 		}
 
-		journal <- d
-		if len(journal) >= journalLength {
+		c.took = time.Since(c.started)
+		passed <- c
+		if len(passed) >= journalLength {
 			post(e)
 		}
 		h := w.Header()
 		h[policyHeader] = values[0:1:1]
 		h[limitsHeader] = values[1:2:2]
-		h[sizeHeader] = values[2:3:3]
-		h[remainingHeader] = values[3:4:4]
-		h[resetHeader] = values[4:5:5]
-		next.ServeHTTP(w, r.WithContext(context.WithValue(ctx, earlierKey, d)))
+		h[remainingHeader] = values[2:3:3]
+		h[resetHeader] = values[3:4:4]
+		h[sizeHeader] = values[4:5:5]
+		next.ServeHTTP(w, r.WithContext(context.WithValue(ctx, earlierKey, c)))
 	})
 }
 
-// clientsOf returns the request's client under each key, or nil if any is in doubt.
-func clientsOf(keys []*key, p *policy.Policy, r *http.Request) []string {
-	var clients []string
-	for _, k := range keys {
+// findClients gives c the request's client under each key, unless any is in doubt.
+func findClients(c *claim, p *policy.Policy, r *http.Request) bool {
+	for _, k := range c.selection.keys {
 		client := byHeader(k, r)
 		if client == "" {
 			if client = certainClient(k, p, r); client == "" {
-				return nil
+				return false
 			}
 		}
-		clients = append(clients, client)
+		c.clients = append(c.clients, client)
 	}
-	return clients
+	return true
 }
 
 func certainClient(k *key, p *policy.Policy, r *http.Request) string {
@@ -90,23 +95,38 @@ func certainClient(k *key, p *policy.Policy, r *http.Request) string {
 }
 
 // refusesAgain answers the request if the cache has a refusal for it.
-func refusesAgain(e *engine, c *claim, started time.Time, w http.ResponseWriter) bool {
-	kept := findRefusal(e.refusals, c, started.UnixMilli())
+func refusesAgain(e *engine, c *claim, w http.ResponseWriter) bool {
+	kept := findRefusal(e.refusals, c, c.started.UnixMilli())
 	if kept == nil {
 		return false
 	}
 	d := kept.decision
-	d.started = started
+	d.started = c.started
 	account(e, &d)
 	writeRefusal(&d, w)
 	return true
 }
 
 // finishUnusual takes over from usualHandler when a claim has not turned out plain.
-func finishUnusual(e *engine, d *Decision, next http.Handler, w http.ResponseWriter, r *http.Request) {
+func finishUnusual(e *engine, c *claim, next http.Handler, w http.ResponseWriter, r *http.Request) {
+	d := decisionOf(c)
 	heed(e, d)
 	if !e.replay {
 		account(e, d)
 	}
 	enforce(d, next, w, r)
+}
+
+// An origin is what a claim must know of its engine to stand in for a Decision.
+type origin struct {
+	policy *policy.Policy
+	link   *link
+}
+
+func decisionOf(c *claim) *Decision {
+	p := c.origin.policy
+	return &Decision{
+		Zone: p.Zone, Result: Allowed, Client: c.clients[c.selection.own],
+		policy: p, headers: p.Headers, link: c.origin.link, claim: c, values: c.values, started: c.started,
+	}
 }

@@ -22,9 +22,9 @@ const (
 const (
 	policyField = iota
 	limitsField
-	sizeField
 	remainingField
 	resetField
+	sizeField
 	tagField // no header, but the tag of the limit that the last three describe
 	fieldCount
 )
@@ -52,9 +52,9 @@ func setHeaders(values []string, h http.Header) {
 		h[limitsHeader] = values[1:2:2]
 	}
 	if values[sizeField] != "" {
-		h[sizeHeader] = values[2:3:3]
-		h[remainingHeader] = values[3:4:4]
-		h[resetHeader] = values[4:5:5]
+		h[remainingHeader] = values[2:3:3]
+		h[resetHeader] = values[3:4:4]
+		h[sizeHeader] = values[4:5:5]
 	}
 }
 
@@ -75,8 +75,8 @@ func dropEarlierHeaders(d *Decision, h http.Header) {
 	}
 }
 
-// A layout is the headers for a claim, with gaps for the numbers. Its values end
-// in tabs, as in the script's reply.
+// A layout is the headers for a claim, with gaps for the numbers. Tabs part its
+// values, as in the script's reply.
 type layout struct {
 	phase    *phase
 	policies string // the first value, which has no gaps
@@ -125,19 +125,17 @@ func newLayout(c *claim) *layout {
 		if a.state == fits {
 			continue
 		}
-		limits = append(limits, memberFormat(l))
+		limits = append(limits, `"`+l.name+`";r=%d;t=%d`)
 		shown := &shownLimit{place: i, tag: t.tag, stops: t.stops}
 		if a.state == blocked {
 			shown.stops = policy.Forever
 		}
 		made.shown = append(made.shown, shown)
 	}
-	made.policies = strings.Join(policies, ", ") + "\t"
-	made.format = made.policies + strings.Join(limits, ", ") + "\t%d\t%d\t%d\t%s"
+	made.policies = strings.Join(policies, ", ")
+	made.format = made.policies + "\t" + strings.Join(limits, ", ") + "\t%d\t%d\t%d\t%s"
 	return made
 }
-
-func memberFormat(l *limit) string { return `"` + l.name + `";r=%d;t=%d` }
 
 // describe finds the limit that d is to name, and fills in the layout. It cuts the
 // answers' times short at their schedules' ends, so it is the last to read them.
@@ -163,7 +161,7 @@ func describe(d *Decision, l *layout) {
 		d.Limit, d.Remaining = tag[1:], named.remaining
 		return
 	}
-	gaps = append(gaps, named.size, named.remaining, (named.at+second-1)/second, tag)
+	gaps = append(gaps, named.remaining, (named.at+second-1)/second, named.size, tag)
 	adopt(d, strings.Split(fmt.Sprintf(l.format, gaps...), "\t"))
 }
 

@@ -38,7 +38,7 @@ func inheritHeaders(d *Decision) {
 	own[limitsField] = strings.Join(append(oldLimits, newLimits...), ", ")
 	remaining, _ := strconv.ParseInt(earlier[remainingField], 10, 64)
 	if earlier[sizeField] != "" && (own[sizeField] == "" || remaining < d.Remaining) {
-		copy(own[sizeField:], earlier[sizeField:])
+		copy(own[remainingField:], earlier[remainingField:])
 	}
 }
 

@@ -49,7 +49,7 @@ type slowConn struct {
 
 func (c *slowConn) Run(_ time.Time, calls []redisconn.Call) []redisconn.Reply {
 	time.Sleep(slowCall)
-	return []redisconn.Reply{{Value: calls[0].Args[0] + strings.Repeat("\n"+c.line, len(calls[0].Keys))}}
+	return []redisconn.Reply{{Value: calls[0].Args[0] + strings.Repeat("\t"+c.line+strings.Repeat("\t", fieldCount-1), len(calls[0].Keys))}}
 }
 
 func TestALaneRestsOnlyWhereThatHelps(t *testing.T) {

@@ -81,15 +81,12 @@ type packedEntry struct {
 // addEntry makes room for a limit's entry as it is after a charge. That has fitted, so no
 // more is used than the size, and a window's newest charge is among that.
 func addEntry(p *pack, t *term) *packedEntry {
-	var logLength, life, lead, span, part int64
-	switch t.kind {
-	case policy.Window:
-		lead = t.grain - 1
-		logLength, life, span, part = 1<<16-1, t.span+lead, t.span+lead, t.size
-	case policy.Bucket:
-		life, span, part = lesser(ceilDiv(t.size*t.span, t.count), policy.Forever), t.span, t.span-1
-	default:
-		life = 32 * day // for any period, so that all have one script
+	var logLength, lead, span, part int64
+	life := longestLife(t)
+	if t.kind == policy.Window {
+		logLength, lead, span, part = 1<<16-1, t.grain-1, life, t.size
+	} else if t.kind == policy.Bucket {
+		span, part = t.span, t.span-1
 	}
 
 	p.shape += spellNumber(int64(len(t.tag)), 1)
@@ -102,6 +99,18 @@ func addEntry(p *pack, t *term) *packedEntry {
 	}
 	p.shape += t.tag
 	return &packedEntry{LogLength: all[0], Life: all[1], Lead: all[2], Used: all[3], Span: all[4], Part: all[5]}
+}
+
+// longestLife is the most milliseconds that a charge to the limit can last.
+func longestLife(t *term) int64 {
+	switch t.kind {
+	case policy.Window:
+		return t.span + t.grain - 1
+	case policy.Bucket:
+		return lesser(ceilDiv(t.size*t.span, t.count), policy.Forever)
+	default:
+		return 32 * day // for any period, so that all have one script
+	}
 }
 
 // addNumber makes room for a number. One of two bytes has the value b1*2^8 + b2, and is

@@ -90,9 +90,12 @@ func tryExchange(s *redisStore, claims []*claim, deadline time.Time) ([]*claim, 
 	if s.sole == nil {
 		perCall = 1 // Their keys are in different slots.
 	}
-	calls := make([]redisconn.Call, 0, (len(claims)+perCall-1)/perCall)
+	var calls []redisconn.Call
+	var shortcuts []*shortcut
 	for i := 0; i < len(claims); i += perCall {
-		calls = append(calls, encodeCall(s, leading(claims[i:], perCall), view, likely, now))
+		short := shortcutFor(claims[i], likely)
+		calls = append(calls, encodeCall(s, leading(claims[i:], perCall), view, short, now))
+		shortcuts = append(shortcuts, short)
 	}
 
 	var late []*claim
@@ -101,7 +104,7 @@ func tryExchange(s *redisStore, claims []*claim, deadline time.Time) ([]*claim, 
 		carried := leading(claims[i*perCall:], perCall)
 		err := reply.Err
 		if err == nil && carried[0].mode != giveBack {
-			err = decodeReply(s, carried, reply.Value, view, now)
+			err = decodeReply(s, carried, shortcuts[i].expand.Replace(reply.Value), view, now)
 		}
 		if err == nil {
 			continue
@@ -130,7 +133,7 @@ func fail(claims []*claim, err error) {
 	}
 }
 
-func encodeCall(s *redisStore, claims []*claim, view *outlook, likely *phase, now int64) redisconn.Call {
+func encodeCall(s *redisStore, claims []*claim, view *outlook, short *shortcut, now int64) redisconn.Call {
 	if claims[0].mode == giveBack {
 		return s.encodeGiveBack(claims[0], now)
 	}
@@ -141,38 +144,38 @@ func encodeCall(s *redisStore, claims []*claim, view *outlook, likely *phase, no
 			keys = append(keys, s.prefix+client)
 		}
 	}
-	short := shortcutFor(claims[0], likely)
 	args := append([]string{timeArg(s.config, now), selections, short.times}, view.wire...)
 	return redisconn.Call{Script: short.script, Keys: keys, Args: args}
 }
 
 // decodeReply hands each claim its line of the script's reply.
 func decodeReply(s *redisStore, claims []*claim, reply string, view *outlook, local int64) error {
-	lines := strings.Split(reply, "\n")
-	now, err := strconv.ParseInt(lines[0], 10, 64)
+	fields := strings.Split(reply, "\t")
+	now, err := strconv.ParseInt(fields[0], 10, 64)
 	current := phaseOf(view, now)
 	if err == nil && current == nil {
 		atomic.StoreInt64(&s.skew, now-local)
 		return errClock
 	}
-	if err != nil || len(lines) != 1+len(claims) {
+	if fields = fields[1:]; err != nil || len(fields) != fieldCount*len(claims) {
 		return errReply
 	}
 	var known *selection
 	policies := ""
-	for i, line := range lines[1:] {
-		c := claims[i]
+	for _, c := range claims {
 		c.now = now
 		c.phase = current
 		if c.selection != known {
 			known = c.selection
 			policies = plainLayout(c).policies
 		}
-		if values := strings.Split(policies+line, "\t"); len(values) == fieldCount && values[tagField] != "" {
-			c.values = values
-		} else if !readAnswers(s, c, line) {
+		if fields[tagField] != "" {
+			fields[policyField] = policies
+			c.values = fields[:fieldCount]
+		} else if !readAnswers(s, c, fields[0]) {
 			return errReply
 		}
+		fields = fields[fieldCount:]
 	}
 	return nil
 }

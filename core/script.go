@@ -41,7 +41,7 @@ while from <= #wires do
 end
 
 for key, expires in pairs(expiries) do save(key, records[key], expires) end
-return concat(reply, '\n')
+return concat(reply, '\t')
 `)
 }
 

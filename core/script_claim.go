@@ -78,11 +78,11 @@ local function decide(wire)
     local key = KEYS[keysBefore + slot]
     local record, fault = records[key], nil
     if record then record = loosen(record) else record, fault = open(key) end
-    if fault then return fault end
+    if fault then return fault .. NO_HEADERS end
     records[key] = record
   end
   -- One damaged record must not fail the other claims of its batch.
   local sound, line = pcall(settle, selection, BEST[selection.mode])
-  return sound and line or UNREADABLE
+  return sound and line or UNREADABLE .. NO_HEADERS
 end
 `

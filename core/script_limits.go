@@ -74,7 +74,7 @@ local function readSelection(wire, limits)
     checks[#checks + 1], checks[#checks + 2] = limit, place
     if limit.kind and not limit.shadow then
       shown[#shown + 1], shown[#shown + 2] = limit, place
-      members = (members and members .. ', "' or '"') .. sub(limit.tag, 2) .. '";r=%d;t=%d'
+      members = (members and members .. ', "' or '\t"') .. sub(limit.tag, 2) .. '";r=%d;t=%d'
     end
   end
   selection.template = members and members .. '\t%d\t%d\t%d\t%s'

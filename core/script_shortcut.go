@@ -83,15 +83,20 @@ local function shortcut()
   end
   {{end}}
 
-  -- As describe does.
-  local least, reset, template = FOREVER, 0
+  -- As describe does, in shorthand.
+  local least, reset, named = FOREVER, 0
   {{range .Shown}}
   {{if .Stops}}if more{{.N}} > {{.Stops}} then more{{.N}} = {{.Stops}} end{{end}}
   if left{{.N}} < least or (left{{.N}} == least and more{{.N}} > reset) then
-    least, reset, template = left{{.N}}, more{{.N}}, '{{$.Members}}\t{{.Size}}\t%d\t%d\t{{.Tag}}'
+    least, reset, named = left{{.N}}, more{{.N}}, {{.Named}}
   end
+  more{{.N}} = (more{{.N}} - now + 999) / 1000
+  if {{.More.Overflows}} then return end
   {{end}}
-  local line = format(template, {{range .Shown}}left{{.N}}, (more{{.N}} - now + 999) / 1000, {{end}}least, (reset + 999) / 1000)
+  reset = (reset + 999) / 1000
+  if {{.Reset.Overflows}} then return end
+  local line = char({{range .Shown}}{{.Member}}, {{.Left.Bytes}}, {{$.Then}}, {{.More.Bytes}}, {{end}}
+    9, {{.Least.Bytes}}, 9, {{.Reset.Bytes}}, named)
 
   {{range .Records}}{{if .Limits}}
   if {{.Held}} or records[key{{.N}}] then

@@ -14,6 +14,8 @@ const (
 
 	// maxShortcutLimits keeps a shortcut within the 200 variables of a Lua function.
 	maxShortcutLimits = 10
+
+	lastReset = 9999999999 // the last Unix second of ten digits
 )
 
 // A shortcut is a grant script that decides any claim, and the plain claims of one
@@ -21,13 +23,14 @@ const (
 type shortcut struct {
 	phase  *phase
 	script *redisconn.Script
+	expand *strings.Replacer // the shorthand in its replies
 
 	// times are those that the script needs of the phase, in 6 bytes each. They are kept
 	// out of it, so that all phases in which the same limits apply have one script.
 	times string
 }
 
-var noShortcut = &shortcut{script: newGrantScript(noShortcutLua)}
+var noShortcut = &shortcut{script: newGrantScript(noShortcutLua), expand: strings.NewReplacer()}
 
 // shortcutFor returns the shortcut for c's selection, should p be the phase.
 func shortcutFor(c *claim, p *phase) *shortcut {
@@ -43,12 +46,13 @@ func shortcutFor(c *claim, p *phase) *shortcut {
 }
 
 func newShortcut(s *selection, p *phase) *shortcut {
-	made := &shortcut{phase: p, script: noShortcut.script}
+	made := &shortcut{phase: p, script: noShortcut.script, expand: noShortcut.expand}
 	if o := outline(s, p); o != nil {
 		lua := &strings.Builder{}
 		_ = shortcutLua.Execute(lua, o) // The template fits every outline.
 		made.script = newGrantScript(lua.String())
 		made.times = o.Times
+		made.expand = expander(o.shorthand)
 	}
 	s.shortcut.Store(made)
 	return made
@@ -62,7 +66,10 @@ type shortcutOutline struct {
 	Offsets []int // of each time; the first two are the phase's bounds
 	Records []*recordOutline
 	Shown   []*limitOutline // the limits that headers show
-	Members string          // the RateLimit field, with gaps
+
+	shorthand    *shorthand
+	Then         string // what stands between a member's two numbers
+	Least, Reset *numeral
 }
 
 type recordOutline struct {
@@ -88,6 +95,9 @@ type limitOutline struct {
 	term              *term
 
 	Algorithm, Period, Stops string // Lua
+
+	Member, Named string // what starts its member of RateLimit, and ends a line that names it
+	Left, More    *numeral
 }
 
 var algorithms = map[policy.Kind]string{policy.Window: windowLua, policy.Bucket: bucketLua, policy.Quota: quotaLua}
@@ -103,7 +113,6 @@ func outline(s *selection, p *phase) *shortcutOutline {
 		places = append(places, slot+1)
 	}
 
-	var members []string
 	for i, l := range s.limits {
 		t := p.terms[l.index]
 		if !t.active {
@@ -123,10 +132,8 @@ func outline(s *selection, p *phase) *shortcutOutline {
 		record.Limits = append(record.Limits, one)
 		if !l.shadow {
 			o.Shown = append(o.Shown, one)
-			members = append(members, memberFormat(l))
 		}
 	}
-	o.Members = strings.Join(members, ", ")
 	if o.Shown == nil {
 		return nil
 	}
@@ -135,7 +142,25 @@ func outline(s *selection, p *phase) *shortcutOutline {
 			return nil
 		}
 	}
+	abbreviate(o)
 	return o
+}
+
+// abbreviate gives the line of a plain claim its shorthand.
+func abbreviate(o *shortcutOutline) {
+	o.shorthand = newShorthand()
+	least, before := policy.Forever, "\t"
+	for _, l := range o.Shown {
+		l.Member = addPhrase(o.shorthand, before+`"`+l.Tag[1:]+`";r=`)
+		l.Named = addPhrase(o.shorthand, "\t"+decimal(l.Size)+"\t"+l.Tag)
+		l.Left = newNumeral("left"+strconv.Itoa(l.N), l.Size-1)
+		l.More = newNumeral("more"+strconv.Itoa(l.N), ceilDiv(longestLife(l.term), second))
+		least = lesser(least, l.Size-1)
+		before = ", "
+	}
+	o.Then = addPhrase(o.shorthand, ";t=")
+	o.Least = newNumeral("least", least)
+	o.Reset = newNumeral("reset", lastReset)
 }
 
 // layOut gives a record's limits their pack, and reports whether a shortcut has room for it.
