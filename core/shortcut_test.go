@@ -89,6 +89,30 @@ func TestAShortcutSpellsNumbersAtTheEdgesOfTheirBytes(t *testing.T) {
 	})
 }
 
+// Shorthand has a byte for two digits, and none for the zeros that would lead them.
+func TestAShortcutWritesNumbersOfEveryLength(t *testing.T) {
+	eachBackend(t, []backend{mini.withOnlyShortcuts(), redis8.withOnlyShortcuts()}, func(t *testing.T, to *link) {
+		for power := 10; power <= 100_000_000; power *= 10 {
+			for _, size := range []int{power, power + 1, power + 2, 10 * power} {
+				r := newRig(t, to, fmt.Sprintf(`"timezone": "UTC", "limits": {"q": {"quota": "%d/day"}}`, size))
+				for left := size - 1; left > size-4; left-- {
+					h := headersOf(r.ask(""))
+					expect(t, "what is left", h.Get("RateLimit")+" "+h.Get("X-RateLimit-Remaining"), fmt.Sprintf(`"q";r=%d;t=54000 %[1]d`, left))
+				}
+			}
+		}
+		for power := 10; power <= 10_000_000; power *= 10 {
+			r := newRig(t, to, fmt.Sprintf(`"limits": {"w": {"window": "5/%ds"}}`, power+1))
+			for i, wait := range []int{power + 1, power, power - 1} {
+				h := headersOf(r.ask(""))
+				expect(t, "the wait", h.Get("RateLimit"), fmt.Sprintf(`"w";r=%d;t=%d`, 4-i, wait))
+				expect(t, "its end", h.Get("X-RateLimit-Reset"), fmt.Sprint(r.now.Unix()+int64(wait)))
+				r.pass(time.Second)
+			}
+		}
+	})
+}
+
 func TestClaimsOnAndOffTheShortcutShareARecord(t *testing.T) {
 	for key, client := range map[string]string{"ip": "ip:192.0.2.1", "global": globalClient} {
 		t.Run(key, func(t *testing.T) {
