@@ -30,4 +30,4 @@ lint:
 
 bench:
 	scripts/tools.sh wrk nginx redis-server traefik >/dev/null
-	go test -tags bench -count=1 -timeout 30m -v ./e2e/bench -args $(BENCHFLAGS)
+	go test -tags bench -count=1 -timeout 2h -v ./e2e/bench -args $(BENCHFLAGS)

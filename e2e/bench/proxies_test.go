@@ -5,6 +5,7 @@ package bench
 import (
 	"flag"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,7 +51,8 @@ type contender struct {
 	perSecond, p50, p99, proxyCPU, redisCPU, called series
 }
 
-// race runs the contenders in turn. Each run has a new proxy and an empty Redis, so
+// race runs the contenders in turn, there and back. A machine's speed drifts, so those
+// to be compared should be neighbours. Each run has a new proxy and an empty Redis, so
 // that the in-process store does not carry more clients than Redis does.
 func race(t *testing.T, kind proxytest.Kind, redis *redistest.Server, contenders ...*contender) {
 	backend := startBackend(t)
@@ -60,14 +62,15 @@ func race(t *testing.T, kind proxytest.Kind, redis *redistest.Server, contenders
 	clients := max(10_000, int(load(t, unlimited.proxy.URL, 1, 2).perSecond)**seconds/12)
 	unlimited.proxy.Stop()
 
-	for round := range *rounds {
-		for i := range contenders {
-			c := contenders[(i+round)%len(contenders)]
+	order := slices.Clone(contenders)
+	for range *rounds {
+		for _, c := range order {
 			c.start(t, kind, backend)
 			load(t, c.proxy.URL, clients, 2) // to warm up
 			c.measure(t, redis, clients)
 			c.proxy.Stop()
 		}
+		slices.Reverse(order)
 	}
 	rows := []string{fmt.Sprintf("%s, %d clients\tREQUESTS/S\tP50 MS\tP99 MS\tPROXY µs\tREDIS µs\tCALLS/100", kind, clients)}
 	for _, c := range contenders {
@@ -131,7 +134,7 @@ func TestCaddy(t *testing.T) {
 	bare := &contender{name: "no limiter"}
 	local := &contender{name: "peakquota in process", route: proxytest.Route{Zones: zone("")}}
 	shared := &contender{name: "peakquota with Redis", route: proxytest.Route{Zones: zone(redis.URL())}}
-	race(t, proxytest.Caddy, redis, bare, local, shared)
+	race(t, proxytest.Caddy, redis, local, bare, shared)
 
 	atLeast("Caddy with Redis: throughput against no limiter", shared.perSecond.over(bare.perSecond), 0.8)
 	atLeast("Caddy in process: throughput against no limiter", local.perSecond.over(bare.perSecond), 0.9)
@@ -145,7 +148,7 @@ func TestTraefik(t *testing.T) {
 	two := &contender{name: "two built-in limits", route: proxytest.Route{Middlewares: builtIn(2, redis.Addr)}}
 	pluginFlood := &contender{name: "peakquota, flooded", route: plugin.route, flood: true}
 	oneFlood := &contender{name: "one built-in limit, flooded", route: one.route, flood: true}
-	race(t, proxytest.Traefik, redis, bare, plugin, one, two, pluginFlood, oneFlood)
+	race(t, proxytest.Traefik, redis, bare, one, plugin, two, pluginFlood, oneFlood)
 
 	atLeast("Traefik: throughput against two built-in limits", plugin.perSecond.over(two.perSecond), 1.2)
 	atLeast("Traefik: throughput against one built-in limit", plugin.perSecond.over(one.perSecond), 0.85)

@@ -167,15 +167,21 @@ func TestAgainstRedisRate(t *testing.T) {
 	server := redistest.Start(t)
 	theirs := redisRate(t, server.Addr)
 	rows := []string{"COMPILED\tµs A DECISION\tREDIS µs"}
-	compare := func(goroutines, clients, decisions int) (series, series) {
-		var elapsed, redis [2]series
-		for range *rounds {
+	// A round is ten requests from each client. The two take turns after each one, so that
+	// a drift in the machine's speed meets both alike.
+	const turns = 10
+	compare := func(goroutines, clients int) (series, series) {
+		elapsed := [2]series{make(series, *rounds), make(series, *rounds)}
+		redis := [2]series{make(series, *rounds), make(series, *rounds)}
+		for round := range *rounds {
+			server.Do("flushall")
 			ours, closeZone := setup{redis: server.URL()}.open(t)
-			for i, l := range []limiter{ours, theirs} {
-				server.Do("flushall")
-				before := redisCPU(t, server)
-				elapsed[i] = append(elapsed[i], drive(t, l, goroutines, clients, decisions))
-				redis[i] = append(redis[i], (redisCPU(t, server)-before)/float64(decisions))
+			for range turns {
+				for i, l := range []limiter{ours, theirs} {
+					before := redisCPU(t, server)
+					elapsed[i][round] += drive(t, l, goroutines, clients, clients) / turns
+					redis[i][round] += (redisCPU(t, server) - before) / float64(clients*turns)
+				}
 			}
 			closeZone()
 		}
@@ -184,9 +190,9 @@ func TestAgainstRedisRate(t *testing.T) {
 		}
 		return elapsed[0], elapsed[1]
 	}
-	ours, others := compare(connections, 10_000, 100_000)
+	ours, others := compare(connections, 10_000)
 	atLeast("Compiled, 64 goroutines: decisions a second against redis_rate", others.over(ours), 2)
-	ours, others = compare(1, 2_000, 20_000)
+	ours, others = compare(1, 2_000)
 	atMost("One connection: latency against redis_rate's call", ours.over(others), 1.3)
 	printTable(rows...)
 }
