@@ -1,6 +1,9 @@
 package core
 
-import "time"
+import (
+	"net/http"
+	"time"
+)
 
 // A claim is what one request asks of a store: its cost from each selected
 // limit, all or nothing. The store fills in the rest.
@@ -24,6 +27,8 @@ type claim struct {
 
 	// These are only for usualHandler, which makes no Decision for a plain claim.
 	origin  *origin
+	writer  http.ResponseWriter
+	request *http.Request
 	started time.Time
 	took    time.Duration
 }

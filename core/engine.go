@@ -67,6 +67,9 @@ func newEngine(p *policy.Policy, books *ledger, to *link, clock func() time.Time
 		e.redis = newRedisStore(p.Zone, to, e.selector, e.calendar, clock)
 		e.refusals = &refusalCache{}
 	}
+	if isUsual(e) {
+		e.redis.afterCall = func(claims []*claim) { usher(e, claims) }
+	}
 	return e
 }
 

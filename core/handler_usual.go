@@ -22,11 +22,11 @@ func isUsual(e *engine) bool {
 
 // usualHandler does as serve would, without asking what was known at load. Yaegi
 // allocates for every call and every field that it reads, but not for a variable that
-// a closure has captured. So a plain claim goes through one closure from start to end,
-// and stands in for its Decision.
+// a closure has captured, and only once for all the turns of a loop. So a plain claim goes
+// through one closure and usher's loop, and stands in for its Decision.
 func usualHandler(z *Zone, next http.Handler) http.Handler {
 	e := z.engine
-	p, s, clock, passed := e.policy, e.selector.fixed, e.clock, e.passed
+	p, s, clock := e.policy, e.selector.fixed, e.clock
 	store, sole, from := e.redis, e.redis.sole, &origin{policy: p, link: e.link}
 	closed, refusing := &z.closed, &e.refusals.until
 	header, label := "", e.key.label
@@ -35,41 +35,52 @@ func usualHandler(z *Zone, next http.Handler) http.Handler {
 	}
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ctx := r.Context()
-		c := &claim{selection: s, origin: from, started: clock()}
+		c := &claim{selection: s, origin: from, started: clock(), writer: w, request: r}
 		if sent := r.Header[header]; len(sent) == 1 { // As byHeader does.
 			if value := strings.TrimSpace(sent[0]); value != "" {
 				sum := sha256.Sum256([]byte(label + value))
 				c.clients = []string{fingerprintPrefix + hex.EncodeToString(sum[:16])}
 			}
 		}
-		if ctx.Value(earlierKey) != nil || atomic.LoadInt32(closed) != 0 || (c.clients == nil && !findClients(c, p, r)) {
+		if r.Context().Value(earlierKey) != nil || atomic.LoadInt32(closed) != 0 || (c.clients == nil && !findClients(c, p, r)) {
 			serve(z, next, w, r)
 			return
 		}
-		if atomic.LoadInt64(refusing) != 0 && refusesAgain(e, c, w) {
+		if atomic.LoadInt64(refusing) != 0 && refusesAgain(e, c) {
 			return
 		}
 		carry(store, sole, c)
-		values := c.values
-		if values == nil {
-			finishUnusual(e, c, next, w, r)
+		if c.values == nil {
+			finishUnusual(e, c, next)
 			return
 		}
+		next.ServeHTTP(w, c.request)
+	})
+}
 
-		c.took = time.Since(c.started)
-		passed <- c
-		if len(passed) >= journalLength {
-			post(e)
+// usher follows a call. It does as account and enforce would for the plain claims that
+// usualHandler made, while their requests still wait.
+func usher(e *engine, claims []*claim) {
+	passed := e.passed
+	var h http.Header
+	var values []string
+	for _, c := range claims {
+		if values = c.values; values == nil || c.request == nil {
+			continue
 		}
-		h := w.Header()
+		h = c.writer.Header()
 		h[policyHeader] = values[0:1:1]
 		h[limitsHeader] = values[1:2:2]
 		h[remainingHeader] = values[2:3:3]
 		h[resetHeader] = values[3:4:4]
 		h[sizeHeader] = values[4:5:5]
-		next.ServeHTTP(w, r.WithContext(context.WithValue(ctx, earlierKey, c)))
-	})
+		c.request = c.request.WithContext(context.WithValue(c.request.Context(), earlierKey, c))
+		c.took = time.Since(c.started)
+		passed <- c
+		if len(passed) >= journalLength {
+			post(e)
+		}
+	}
 }
 
 // findClients gives c the request's client under each key, unless any is in doubt.
@@ -95,7 +106,7 @@ func certainClient(k *key, p *policy.Policy, r *http.Request) string {
 }
 
 // refusesAgain answers the request if the cache has a refusal for it.
-func refusesAgain(e *engine, c *claim, w http.ResponseWriter) bool {
+func refusesAgain(e *engine, c *claim) bool {
 	kept := findRefusal(e.refusals, c, c.started.UnixMilli())
 	if kept == nil {
 		return false
@@ -103,18 +114,18 @@ func refusesAgain(e *engine, c *claim, w http.ResponseWriter) bool {
 	d := kept.decision
 	d.started = c.started
 	account(e, &d)
-	writeRefusal(&d, w)
+	writeRefusal(&d, c.writer)
 	return true
 }
 
 // finishUnusual takes over from usualHandler when a claim has not turned out plain.
-func finishUnusual(e *engine, c *claim, next http.Handler, w http.ResponseWriter, r *http.Request) {
+func finishUnusual(e *engine, c *claim, next http.Handler) {
 	d := decisionOf(c)
 	heed(e, d)
 	if !e.replay {
 		account(e, d)
 	}
-	enforce(d, next, w, r)
+	enforce(d, next, c.writer, c.request)
 }
 
 // An origin is what a claim must know of its engine to stand in for a Decision.

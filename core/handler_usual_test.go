@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"sync"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -71,4 +72,26 @@ func TestTheUsualHandlerCountsEveryRequestOnce(t *testing.T) {
 	hasMetric(t, `peakquota_requests_total{result="allowed",zone="`+name+`"} 71`)
 	hasMetric(t, `peakquota_requests_total{result="refused",zone="`+name+`"} 131`)
 	hasMetric(t, `peakquota_refusals_total{limit="m",shadow="false",zone="`+name+`"} 130`)
+}
+
+func TestEachRequestOfABatchGetsItsOwnAnswer(t *testing.T) {
+	const clients = 3 * fullBatch
+	r := newRedisRig(t, `"key": "header:X-Key", "limits": {"m": {"window": "100/1h"}}`)
+	for i := range clients {
+		for range i {
+			r.ask(fmt.Sprint("k", i))
+		}
+	}
+	// The second handler charges nothing, if it can tell what the first has decided.
+	usual, other := r.Handler(r.Handler(backendOK)), anyHandler(r.Zone, backendOK)
+	var group sync.WaitGroup
+	for i := range clients {
+		group.Go(func() {
+			h := []http.Handler{usual, usual, other}[i%3]
+			if got := sendTo(h, "192.0.2.1", fmt.Sprint("k", i)).Header().Get("X-RateLimit-Remaining"); got != fmt.Sprint(99-i) {
+				t.Errorf("client %d has %s left", i, got)
+			}
+		})
+	}
+	group.Wait()
 }

@@ -28,7 +28,7 @@ type lane struct {
 	breaker *breaker
 
 	mu      sync.Mutex
-	calls   int // under way, or resting
+	calls   int // under way
 	waiting *batch
 	pacer   *pacer // nil on Cluster, where a batch saves few calls
 }
@@ -37,6 +37,7 @@ type batch struct {
 	claims   []*claim
 	deadline time.Time
 	done     chan struct{}
+	held     bool // by the pacer, unless it is full
 }
 
 // carry returns, within the timeout, when the claim has its answers or its err.
@@ -58,8 +59,10 @@ func carry(s *redisStore, l *lane, c *claim) {
 
 // carryFirst is carry, with the lock held, for a claim that has no batch to join.
 func carryFirst(s *redisStore, l *lane, c *claim) {
-	b := &batch{claims: []*claim{c}, deadline: time.Now().Add(s.config.Timeout)}
-	if l.calls > 0 {
+	now := time.Now()
+	b := &batch{claims: []*claim{c}, deadline: now.Add(s.config.Timeout)}
+	b.held = l.pacer != nil && holds(l.pacer, now)
+	if l.calls > 0 || b.held {
 		b.done = make(chan struct{})
 		l.waiting = b
 		l.mu.Unlock()
@@ -97,20 +100,19 @@ func drain(s *redisStore, l *lane, first *batch) {
 	for b := first; b != nil; b = nextBatch(l) {
 		start := time.Now()
 		send(s, l, b)
-		answered := b.claims[0].err == nil
-		close(b.done)
-		if answered && l.pacer != nil {
-			pace(l, b, start)
+		if l.pacer != nil && b.claims[0].err == nil {
+			noteCall(l, len(b.claims), start)
 		}
+		close(b.done)
 	}
 }
 
 // nextBatch follows a call. It takes the waiting batch, unless that is not full and
-// can grow until another call is back.
+// can grow until another call is back, or until its release.
 func nextBatch(l *lane) *batch {
 	l.mu.Lock()
 	b := l.waiting
-	if b == nil || (l.calls > 1 && len(b.claims) < fullBatch) {
+	if b == nil || (len(b.claims) < fullBatch && (l.calls > 1 || b.held)) {
 		b = nil
 		l.calls--
 	} else {
@@ -128,6 +130,9 @@ func send(s *redisStore, l *lane, b *batch) {
 	defer contain(s, l, b)
 	if err := exchange(s, b.claims, b.deadline); err != nil {
 		blame(s, l, b, err)
+	}
+	if s.afterCall != nil {
+		s.afterCall(b.claims)
 	}
 }
 

@@ -3,52 +3,75 @@ package core
 import "time"
 
 const (
-	// A call shows a rush if it carries rushBatch claims, and takes rushDelay longer than
-	// the lane's fastest. Distance does not explain that, nor does a batch that is not
-	// full. A wait for a processor, here or in Redis, does.
+	// A call shows a rush if it carries from rushBatch to fullBatch claims, and takes
+	// rushDelay longer than the lane's fastest. Neither distance nor so few claims explain
+	// that. A wait for a processor, here or in Redis, does.
 	rushBatch = 12
 	rushDelay = time.Millisecond
 
 	rushLasts = 25 * time.Millisecond // after the last call that showed it
-	rushRest  = 2 * time.Millisecond
+	gathering = 2 * time.Millisecond  // the longest that a batch is held for
 
 	// forgetting is how much slower the fastest call is taken to be at each call, as
 	// Redis may have moved.
 	forgetting = 2 * time.Microsecond
 )
 
-// A pacer has a lane rest between calls during a rush. A call costs as much as several
-// claims do, so when requests queue for a processor, larger batches shorten their wait.
+// A pacer holds a lane's batches during a rush, so that they fill. A call costs as much as
+// several claims do, so when requests queue for a processor, fewer calls shorten their wait.
+// The lane's lock guards it.
 type pacer struct {
 	fastest  time.Duration
 	rushEnds time.Time
+	timer    *time.Timer // releases the batch that is held
 }
 
-// inRush notes a call that Redis answered, and reports whether it ended in a rush.
-func inRush(p *pacer, claims int, start, end time.Time) bool {
-	took := end.Sub(start)
-	if p.fastest == 0 || took < p.fastest+forgetting {
+// newPacer returns nil if the timeout has no time to spare.
+func newPacer(s *redisStore, l *lane) *pacer {
+	if s.config.Timeout < 10*gathering {
+		return nil
+	}
+	timer := time.AfterFunc(time.Hour, func() { release(s, l) })
+	timer.Stop()
+	return &pacer{timer: timer}
+}
+
+// noteCall learns from a call that Redis has just answered.
+func noteCall(l *lane, claims int, start time.Time) {
+	p, took := l.pacer, time.Since(start)
+	l.mu.Lock()
+	p.fastest += forgetting
+	if p.fastest == forgetting || took < p.fastest {
 		p.fastest = took
-	} else {
-		p.fastest += forgetting
 	}
-	if claims >= rushBatch && took >= p.fastest+rushDelay {
-		p.rushEnds = end.Add(rushLasts)
+	if claims >= rushBatch && claims <= fullBatch && took >= p.fastest+rushDelay {
+		p.rushEnds = start.Add(took + rushLasts)
 	}
-	return end.Before(p.rushEnds)
+	l.mu.Unlock()
 }
 
-// pace follows the call that took b at start. It rests in a rush, unless batches are full
-// as it is, or the next deadline, which is no earlier than b's, may be near.
-func pace(l *lane, b *batch, start time.Time) {
-	if len(b.claims) >= fullBatch {
+// holds reports whether a batch that opens now is to be held, and if so sees to its release.
+func holds(p *pacer, now time.Time) bool {
+	if !now.Before(p.rushEnds) {
+		return false
+	}
+	p.timer.Reset(gathering)
+	return true
+}
+
+// release stops holding the waiting batch, and sends it unless a call that is under way will.
+func release(s *redisStore, l *lane) {
+	l.mu.Lock()
+	b := l.waiting
+	if b != nil {
+		b.held = false
+	}
+	if b == nil || l.calls > 0 {
+		l.mu.Unlock()
 		return
 	}
-	end := time.Now()
-	l.mu.Lock()
-	rest := inRush(l.pacer, len(b.claims), start, end) && (l.waiting == nil || len(l.waiting.claims) < fullBatch)
+	l.calls++
+	l.waiting = nil
 	l.mu.Unlock()
-	if rest && b.deadline.Sub(end) > 10*rushRest {
-		time.Sleep(rushRest)
-	}
+	drain(s, l, b)
 }

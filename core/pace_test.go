@@ -1,7 +1,9 @@
 package core
 
 import (
+	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,23 +23,28 @@ func TestWhatCountsAsARush(t *testing.T) {
 		calls  []calls
 		inRush int
 	}{
-		{"large batches that nothing holds up", []calls{{1, 1, nearCall}, {50, fullBatch - 1, 3 * nearCall}}, 0},
-		{"a distant Redis", []calls{{1, 1, slowCall}, {50, fullBatch - 1, slowCall + 2*nearCall}}, 0},
+		{"full batches that nothing holds up", []calls{{1, 1, nearCall}, {50, fullBatch, 3 * nearCall}}, 0},
+		{"a distant Redis", []calls{{1, 1, slowCall}, {50, fullBatch, slowCall + 2*nearCall}}, 0},
 		{"slow calls for a few", []calls{{1, 1, nearCall}, {50, rushBatch - 1, slowCall}}, 0},
+		{"slow calls for very many", []calls{{1, 1, nearCall}, {50, fullBatch + 1, slowCall}}, 0},
 		{"one hiccup", []calls{{1, 1, nearCall}, {1, rushBatch, slowCall}, {50, 1, slowCall}}, int(rushLasts / slowCall)},
-		{"a rush", []calls{{1, 1, nearCall}, {50, rushBatch, slowCall}}, 50},
+		{"a rush", []calls{{1, 1, nearCall}, {25, rushBatch, slowCall}, {25, fullBatch, slowCall}}, 50},
 		{"a Redis that has moved away", []calls{{1, 1, nearCall}, {2000, 1, slowCall}, {50, rushBatch, slowCall}}, 0},
 	} {
-		p, now, got := &pacer{}, time.Unix(1, 0), 0
-		for _, some := range c.calls {
-			for range some.times {
-				if inRush(p, some.claims, now, now.Add(some.took)) {
-					got++
+		synctest.Test(t, func(t *testing.T) {
+			l, got := &lane{pacer: &pacer{timer: time.NewTimer(0)}}, 0
+			for _, some := range c.calls {
+				for range some.times {
+					start := time.Now()
+					time.Sleep(some.took)
+					noteCall(l, some.claims, start)
+					if holds(l.pacer, time.Now()) {
+						got++
+					}
 				}
-				now = now.Add(some.took)
 			}
-		}
-		expect(t, c.name+": calls in a rush", got, c.inRush)
+			expect(t, c.name+": calls in a rush", got, c.inRush)
+		})
 	}
 }
 
@@ -52,38 +59,58 @@ func (c *slowConn) Run(_ time.Time, calls []redisconn.Call) []redisconn.Reply {
 	return []redisconn.Reply{{Value: calls[0].Args[0] + strings.Repeat("\t"+c.line+strings.Repeat("\t", fieldCount-1), len(calls[0].Keys))}}
 }
 
-func TestALaneRestsOnlyWhereThatHelps(t *testing.T) {
-	const granted = "2 1 0 1"
+func TestALaneHoldsABatchOnlyWhereThatHelps(t *testing.T) {
+	const granted, ms = "2 1 0 1", time.Millisecond
+	type arrival struct {
+		at     time.Duration // after a slow call
+		claims int
+		waits  time.Duration // before their call
+	}
 	for _, c := range []struct {
-		name          string
-		sent, waiting int
-		timeout       time.Duration
-		line          string
-		rest          time.Duration
+		name     string
+		timeout  time.Duration
+		line     string
+		arrivals []arrival
 	}{
-		{"a rush", rushBatch, 1, time.Second, granted, rushRest},
-		{"a full batch sent", fullBatch, 1, time.Second, granted, 0},
-		{"a full batch waiting", rushBatch, fullBatch, time.Second, granted, 0},
-		{"a near deadline", rushBatch, 1, 2 * slowCall, granted, 0},
-		{"a failed call", rushBatch, 1, time.Second, "unreadable", 0},
+		{"a rush", time.Second, granted, []arrival{{0, 1, gathering}, {ms, 5, gathering - ms}}},
+		{"a batch that fills", time.Second, granted, []arrival{{0, 1, ms}, {ms, fullBatch - 1, 0}}},
+		{"a release during a call", time.Second, granted, []arrival{{0, fullBatch, 0}, {ms, 1, slowCall - ms}}},
+		{"a call that ends first", time.Second, granted, []arrival{{0, fullBatch, 0}, {slowCall - ms, 1, gathering}}},
+		{"after the rush", time.Second, granted, []arrival{{rushLasts, 1, 0}}},
+		{"a short timeout", 2 * slowCall, granted, []arrival{{0, 1, 0}}},
+		{"a failed call", time.Second, "unreadable", []arrival{{0, 1, 0}}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			config := &redisconn.Config{Timeout: c.timeout, ProxyClock: true}
 			to := newLink(config, Options{Dial: func(*redisconn.Config) redisconn.Conn { return &slowConn{line: c.line} }, Log: new(logbook).logger()})
 			e := newRig(t, to, oneAMinute).engine
-			batchOf := func(n int) *batch {
-				b := &batch{deadline: time.Now().Add(c.timeout), done: make(chan struct{})}
-				for range n {
-					b.claims = append(b.claims, &claim{selection: e.selector.fixed, clients: []string{globalClient}})
-				}
-				return b
+			newClaim := func() *claim { return &claim{selection: e.selector.fixed, clients: []string{globalClient}} }
+
+			l, slow := e.redis.sole, &batch{deadline: time.Now().Add(c.timeout), done: make(chan struct{})}
+			for range rushBatch {
+				slow.claims = append(slow.claims, newClaim())
 			}
-			l, next, start := e.redis.sole, batchOf(c.waiting), time.Now()
-			l.calls, l.waiting, l.pacer.fastest = 1, next, nearCall
-			go drain(e.redis, l, batchOf(c.sent))
-			<-next.done
-			expect(t, c.name+": the rest", time.Since(start)-2*slowCall, c.rest)
-			time.Sleep(rushRest) // for drain to end
+			if l.calls = 1; l.pacer != nil {
+				l.pacer.fastest = nearCall
+			}
+			drain(e.redis, l, slow)
+
+			var group sync.WaitGroup
+			for _, a := range c.arrivals {
+				for range a.claims {
+					group.Go(func() {
+						time.Sleep(a.at)
+						start := time.Now()
+						carry(e.redis, l, newClaim())
+						if waited := time.Since(start) - slowCall; waited != a.waits {
+							t.Errorf("%s: a claim at %v waited %v, want %v", c.name, a.at, waited, a.waits)
+						}
+					})
+				}
+			}
+			group.Wait()
+			synctest.Wait()
+			expect(t, c.name+": calls and batches left", fmt.Sprint(l.calls, l.waiting), "0 <nil>")
 		})
 	}
 }

@@ -39,6 +39,8 @@ type redisStore struct {
 	prefix   string // of every client's key
 	sole     *lane  // nil on Cluster
 
+	afterCall func([]*claim) // if set, gets a batch before its requests do
+
 	mu    sync.Mutex
 	lanes map[string]*lane // on Cluster, by shard
 }
@@ -54,7 +56,8 @@ func newRedisStore(zone string, to *link, selections *selector, times *calendar,
 		lanes:    map[string]*lane{},
 	}
 	if s.config.Topology != redisconn.Cluster {
-		s.sole = &lane{breaker: to.breaker(""), pacer: &pacer{}}
+		s.sole = &lane{breaker: to.breaker("")}
+		s.sole.pacer = newPacer(s, s.sole)
 	}
 	return s
 }

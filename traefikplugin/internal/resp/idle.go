@@ -12,8 +12,9 @@ import (
 // package, so here a lookout reads from a link while nobody else does. A busy
 // link has none, and pays for no hand-off.
 
-// idleAfter is how long a link must go unused, at least, to get a lookout.
-const idleAfter = 5 * time.Millisecond
+// idleAfter is how long a link must go unused, at least, to get a lookout. It is well
+// over the gaps between a busy lane's calls, as posting and recalling one is dear.
+const idleAfter = 25 * time.Millisecond
 
 func (l *link) startTimer() {
 	l.mu.Lock()
