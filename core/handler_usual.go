@@ -120,12 +120,15 @@ func refusesAgain(e *engine, c *claim) bool {
 
 // finishUnusual takes over from usualHandler when a claim has not turned out plain.
 func finishUnusual(e *engine, c *claim, next http.Handler) {
+	w, r := c.writer, c.request
+	c.writer = nil // The refusal cache may keep the claim for long.
+	c.request = nil
 	d := decisionOf(c)
 	heed(e, d)
 	if !e.replay {
 		account(e, d)
 	}
-	enforce(d, next, c.writer, c.request)
+	enforce(d, next, w, r)
 }
 
 // An origin is what a claim must know of its engine to stand in for a Decision.

@@ -95,3 +95,15 @@ func TestEachRequestOfABatchGetsItsOwnAnswer(t *testing.T) {
 	}
 	group.Wait()
 }
+
+func TestACachedRefusalKeepsNoRequest(t *testing.T) {
+	r := newRedisRig(t, `"key": "header:X-Key", "limits": {"m": {"window": "1/1h"}}`)
+	h := r.Handler(backendOK)
+	sendTo(h, "192.0.2.1", "secret")
+	expect(t, "status", sendTo(h, "192.0.2.1", "secret").Code, http.StatusTooManyRequests)
+	expect(t, "cached refusals", len(r.engine.refusals.refusals), 1)
+	for _, kept := range r.engine.refusals.refusals {
+		expect(t, "its request", kept.decision.claim.request, nil)
+		expect(t, "its writer", kept.decision.claim.writer, nil)
+	}
+}

@@ -36,7 +36,7 @@ func newPacer(s *redisStore, l *lane) *pacer {
 	return &pacer{timer: timer}
 }
 
-// noteCall learns from a call that Redis has just answered.
+// noteCall learns from a call that Redis has answered. Its time includes our own work on it.
 func noteCall(l *lane, claims int, start time.Time) {
 	p, took := l.pacer, time.Since(start)
 	l.mu.Lock()

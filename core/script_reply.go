@@ -7,6 +7,8 @@ package core
 //     those in is the dearest thing that Yaegi would do for a request;
 //   - for any other, four numbers for each answer, all in the first field;
 //   - for a record that cannot be read, the fault, likewise.
+//
+// A shortcut writes the first form in shorthand.
 const replyLua = `
 local IDLE, FITS, CHARGED, FULL, BLOCKED = 0, 1, 2, 3, 4
 local NO_HEADERS = '\t\t\t\t\t'
