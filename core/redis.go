@@ -12,7 +12,7 @@ import (
 	"github.com/peakquota/peakquota/core/redisconn"
 )
 
-// maxClaimsPerCall keeps Redis from being busy with one script for long.
+// maxClaimsPerCall keeps Redis from being busy with one script for long. It fits a byte.
 const maxClaimsPerCall = 128
 
 var (
@@ -140,14 +140,20 @@ func encodeCall(s *redisStore, claims []*claim, view *outlook, short *shortcut, 
 	if claims[0].mode == giveBack {
 		return s.encodeGiveBack(claims[0], now)
 	}
-	keys, selections := make([]string, 0, len(claims)), ""
-	for _, c := range claims {
-		selections += c.selection.wire[c.mode]
+	keys, prefix := make([]string, 0, len(claims)), s.prefix
+	runs, wire, from := "", claims[0].selection.wire[claims[0].mode], 0
+	for i, c := range claims {
+		if next := c.selection.wire[c.mode]; next != wire {
+			runs += string([]byte{byte(i - from)}) + wire
+			wire = next
+			from = i
+		}
 		for _, client := range c.clients {
-			keys = append(keys, s.prefix+client)
+			keys = append(keys, prefix+client)
 		}
 	}
-	args := append([]string{timeArg(s.config, now), selections, short.times}, view.wire...)
+	runs += string([]byte{byte(len(claims) - from)}) + wire
+	args := append([]string{timeArg(s.config, now), runs, short.times}, view.wire...)
 	return redisconn.Call{Script: short.script, Keys: keys, Args: args}
 }
 

@@ -6,7 +6,9 @@ import "github.com/peakquota/peakquota/core/redisconn"
 // memory.go does one.
 //
 //	KEYS  each claim's keys in turn
-//	ARGV  the time, the claims' selections in one string, the shortcut's times, the phases
+//	ARGV  the time, the claims in runs, the shortcut's times, the phases
+//
+// A run is a byte that counts claims, and the selection that they share.
 //
 // It replies with the time and a line for each claim: see replyLua. If no
 // phase holds the time it does nothing, and the time is all it says.
@@ -28,16 +30,20 @@ end
 local reply, decide = {format('%d', now)}, not shortcutWire and prepare()
 if not shortcutWire and not decide then return reply[1] end
 
-local wires, from = ARGV[2], 1
-while from <= #wires do
-  local length, _, _, _, _, _, keys = byte(wires, from, from + 6)
-  local wire, sound, line = sub(wires, from, from + length)
-  if wire == shortcutWire then sound, line = pcall(shortcut) end
-  if not (sound and line) then
-    decide = decide or prepare()
-    line = decide(wire)
+local runs, from, lines = ARGV[2], 1, 1
+while from <= #runs do
+  local claims, length, _, _, _, _, _, keys = byte(runs, from, from + 7)
+  local wire = sub(runs, from + 1, from + 1 + length)
+  for place = lines + 1, lines + claims do
+    local sound, line
+    if wire == shortcutWire then sound, line = pcall(shortcut) end
+    if not (sound and line) then
+      decide = decide or prepare()
+      line = decide(wire)
+    end
+    reply[place], keysBefore = line, keysBefore + keys
   end
-  reply[#reply + 1], keysBefore, from = line, keysBefore + keys, from + 1 + length
+  from, lines = from + 2 + length, lines + claims
 end
 
 for key, expires in pairs(expiries) do save(key, records[key], expires) end
