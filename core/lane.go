@@ -18,9 +18,10 @@ const (
 )
 
 // A lane takes an engine's claims to one Redis server. A claim that finds the lane
-// free goes at once, on its own goroutine. Those that arrive meanwhile go together
-// when it is back, so batches grow with the load. Only in a rush does any wait for a
-// timer: see pacer.
+// free goes at once. Those that arrive meanwhile go together when it is back, so
+// batches grow with the load. Only in a rush does any wait for a timer: see pacer.
+//
+// A batch is sent by one of its claims. A new goroutine would first have to grow its stack.
 //
 // A batch has the deadline of its first claim, and the batches ahead earlier
 // ones. Conn.Run keeps deadlines, so no claim needs a timer of its own.
@@ -36,8 +37,11 @@ type lane struct {
 type batch struct {
 	claims   []*claim
 	deadline time.Time
-	done     chan struct{}
 	held     bool // by the pacer, unless it is full
+
+	// call tells one of the waiting claims to send the batch. It is closed when they
+	// have their answers.
+	call chan bool
 }
 
 // carry returns, within the timeout, when the claim has its answers or its err.
@@ -54,7 +58,9 @@ func carry(s *redisStore, l *lane, c *claim) {
 	}
 	b.claims = append(b.claims, c)
 	l.mu.Unlock()
-	<-b.done
+	if chosen := <-b.call; chosen {
+		deliver(s, l, b)
+	}
 }
 
 // carryFirst is carry, with the lock held, for a claim that has no batch to join.
@@ -62,18 +68,18 @@ func carryFirst(s *redisStore, l *lane, c *claim) {
 	now := time.Now()
 	b := &batch{claims: []*claim{c}, deadline: now.Add(s.config.Timeout)}
 	b.held = l.pacer != nil && holds(l.pacer, now)
-	if l.calls > 0 || b.held {
-		b.done = make(chan struct{})
-		l.waiting = b
+	if l.calls == 0 && !b.held {
+		l.calls++
 		l.mu.Unlock()
-		<-b.done
+		send(s, l, b)
+		endCall(l)
 		return
 	}
-	l.calls++
+	b.call = make(chan bool, 1)
+	l.waiting = b
 	l.mu.Unlock()
-	send(s, l, b)
-	if next := nextBatch(l); next != nil {
-		go drain(s, l, next)
+	if chosen := <-b.call; chosen {
+		deliver(s, l, b)
 	}
 }
 
@@ -89,37 +95,43 @@ func carryLast(s *redisStore, l *lane, c *claim) {
 	if l.calls < maxCalls {
 		l.calls++
 		l.waiting = nil
-		go drain(s, l, b)
+		l.mu.Unlock()
+		deliver(s, l, b)
+		return
 	}
 	l.mu.Unlock()
-	<-b.done
-}
-
-// drain sends batches for as long as one is ready.
-func drain(s *redisStore, l *lane, first *batch) {
-	for b := first; b != nil; b = nextBatch(l) {
-		start := time.Now()
-		send(s, l, b)
-		if l.pacer != nil && b.claims[0].err == nil {
-			noteCall(l, len(b.claims), start)
-		}
-		close(b.done)
+	if chosen := <-b.call; chosen {
+		deliver(s, l, b)
 	}
 }
 
-// nextBatch follows a call. It takes the waiting batch, unless that is not full and
-// can grow until another call is back, or until its release.
-func nextBatch(l *lane) *batch {
+// deliver sends a batch that claims wait for, and wakes them.
+func deliver(s *redisStore, l *lane, b *batch) {
+	start := time.Now()
+	send(s, l, b)
+	if l.pacer != nil && b.claims[0].err == nil {
+		noteCall(l, len(b.claims), start)
+	}
+	close(b.call)
+	endCall(l)
+}
+
+// endCall has the waiting batch sent, unless that is not full and can grow until
+// another call is back, or until its release.
+func endCall(l *lane) {
 	l.mu.Lock()
-	b := l.waiting
-	if b == nil || (len(b.claims) < fullBatch && (l.calls > 1 || b.held)) {
-		b = nil
-		l.calls--
-	} else {
-		l.waiting = nil
+	l.calls--
+	if b := l.waiting; b != nil && (len(b.claims) >= fullBatch || (l.calls == 0 && !b.held)) {
+		startCall(l)
 	}
 	l.mu.Unlock()
-	return b
+}
+
+// startCall has the waiting batch sent. The lock is held.
+func startCall(l *lane) {
+	l.calls++
+	l.waiting.call <- true
+	l.waiting = nil
 }
 
 func send(s *redisStore, l *lane, b *batch) {
@@ -141,7 +153,7 @@ func blame(s *redisStore, l *lane, b *batch, err error) {
 }
 
 // contain turns a panic into a fault. It would leave its call under way for good, and
-// in drain's goroutine it would end the proxy.
+// the other claims of its batch waiting.
 func contain(s *redisStore, l *lane, b *batch) {
 	if cause := recover(); cause != nil {
 		fail(b.claims, errUnavailable)

@@ -31,7 +31,7 @@ func newPacer(s *redisStore, l *lane) *pacer {
 	if s.config.Timeout < 10*gathering {
 		return nil
 	}
-	timer := time.AfterFunc(time.Hour, func() { release(s, l) })
+	timer := time.AfterFunc(time.Hour, func() { release(l) })
 	timer.Stop()
 	return &pacer{timer: timer}
 }
@@ -59,19 +59,14 @@ func holds(p *pacer, now time.Time) bool {
 	return true
 }
 
-// release stops holding the waiting batch, and sends it unless a call that is under way will.
-func release(s *redisStore, l *lane) {
+// release stops holding the waiting batch, and has it sent unless a call is under way.
+func release(l *lane) {
 	l.mu.Lock()
-	b := l.waiting
-	if b != nil {
+	if b := l.waiting; b != nil {
 		b.held = false
+		if l.calls == 0 {
+			startCall(l)
+		}
 	}
-	if b == nil || l.calls > 0 {
-		l.mu.Unlock()
-		return
-	}
-	l.calls++
-	l.waiting = nil
 	l.mu.Unlock()
-	drain(s, l, b)
 }

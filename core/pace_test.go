@@ -86,14 +86,14 @@ func TestALaneHoldsABatchOnlyWhereThatHelps(t *testing.T) {
 			e := newRig(t, to, oneAMinute).engine
 			newClaim := func() *claim { return &claim{selection: e.selector.fixed, clients: []string{globalClient}} }
 
-			l, slow := e.redis.sole, &batch{deadline: time.Now().Add(c.timeout), done: make(chan struct{})}
+			l, slow := e.redis.sole, &batch{deadline: time.Now().Add(c.timeout), call: make(chan bool)}
 			for range rushBatch {
 				slow.claims = append(slow.claims, newClaim())
 			}
 			if l.calls = 1; l.pacer != nil {
 				l.pacer.fastest = nearCall
 			}
-			drain(e.redis, l, slow)
+			deliver(e.redis, l, slow)
 
 			var group sync.WaitGroup
 			for _, a := range c.arrivals {
