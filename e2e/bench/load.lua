@@ -1,4 +1,4 @@
--- wrk's script: the clients take turns. Arguments: a name for this run, and how many.
+-- wrk's script: the clients take turns. Arguments: a name for them, and how many.
 local requests, turn = {}, 0
 
 function init(args)

@@ -26,11 +26,11 @@ type run struct {
 	p50, p99          float64 // milliseconds
 }
 
-// load sends requests for a time, from clients that nobody has seen before.
-func load(t *testing.T, url string, clients, seconds int) run {
+// load sends requests for a time, from clients whose keys start with the crowd's name.
+func load(t *testing.T, url, crowd string, clients, seconds int) run {
 	t.Helper()
 	out, err := exec.CommandContext(t.Context(), testbed.Program(t, "wrk"), "-t1", fmt.Sprint("-c", connections), fmt.Sprintf("-d%ds", seconds),
-		"-s", "load.lua", url, "--", fmt.Sprint(time.Now().UnixNano()), fmt.Sprint(clients)).CombinedOutput()
+		"-s", "load.lua", url, "--", crowd, fmt.Sprint(clients)).CombinedOutput()
 	if err != nil {
 		t.Fatalf("wrk: %v\n%s", err, out)
 	}
@@ -66,14 +66,20 @@ func startBackend(t *testing.T) string {
 
 // cpu returns the microseconds of CPU that a process has used.
 func cpu(t *testing.T, pid int) float64 {
+	const user, system, microsecondsPerTick = 14, 15, 1e4
+	return (statField(t, pid, user) + statField(t, pid, system)) * microsecondsPerTick
+}
+
+func residentPages(t *testing.T, pid int) float64 { return statField(t, pid, 24) }
+
+// statField returns a number about a process, by its place in proc_pid_stat(5).
+func statField(t *testing.T, pid, place int) float64 {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	if err != nil {
 		t.Fatal(err)
 	}
 	_, afterName, _ := strings.Cut(string(stat), ") ")
-	fields := strings.Fields(afterName)
-	const user, system, microsecondsPerTick = 11, 12, 1e4
-	return (number(t, fields[user]) + number(t, fields[system])) * microsecondsPerTick
+	return number(t, strings.Fields(afterName)[place-3])
 }
 
 func redisCPU(t *testing.T, server *redistest.Server) float64 {

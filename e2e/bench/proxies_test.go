@@ -59,14 +59,14 @@ func race(t *testing.T, kind proxytest.Kind, redis *redistest.Server, contenders
 	unlimited := &contender{}
 	unlimited.start(t, kind, backend)
 	// Enough that none of them uses up a burst of 20.
-	clients := max(10_000, int(load(t, unlimited.proxy.URL, 1, 2).perSecond)**seconds/12)
+	clients := max(10_000, int(load(t, unlimited.proxy.URL, "probe", 1, 2).perSecond)**seconds/12)
 	unlimited.proxy.Stop()
 
 	order := slices.Clone(contenders)
 	for range *rounds {
 		for _, c := range order {
 			c.start(t, kind, backend)
-			load(t, c.proxy.URL, clients, 2) // to warm up
+			c.warmUp(t, clients)
 			c.measure(t, redis, clients)
 			c.proxy.Stop()
 		}
@@ -96,6 +96,15 @@ func (c *contender) start(t *testing.T, kind proxytest.Kind, backend string) {
 	}
 }
 
+// warmUp loads the proxy until its heap has reached the limit. Until then it pays for a page
+// fault at every few allocations, and a frugal contender would pay for longer.
+func (c *contender) warmUp(t *testing.T, clients int) {
+	for before := 0.0; residentPages(t, c.proxy.PID()) > 1.02*before; {
+		before = residentPages(t, c.proxy.PID())
+		load(t, c.proxy.URL, "warm-up", clients, 1)
+	}
+}
+
 func (c *contender) measure(t *testing.T, redis *redistest.Server, clients int) {
 	if c.flood {
 		clients = 1
@@ -103,7 +112,7 @@ func (c *contender) measure(t *testing.T, redis *redistest.Server, clients int) 
 	redis.Do("flushall")
 	decided := c.decided(t)
 	proxyCPU, storeCPU, calls := cpu(t, c.proxy.PID()), redisCPU(t, redis), scriptCalls(t, redis)
-	r := load(t, c.proxy.URL, clients, *seconds)
+	r := load(t, c.proxy.URL, "measured", clients, *seconds)
 	proxyCPU, storeCPU, calls = cpu(t, c.proxy.PID())-proxyCPU, redisCPU(t, redis)-storeCPU, scriptCalls(t, redis)-calls
 
 	switch usesRedis := c.route.Middlewares != nil || (c.route.Zones != nil && c.route.Zones[0].Redis != ""); {
