@@ -31,7 +31,7 @@ type lane struct {
 	mu      sync.Mutex
 	calls   int // under way
 	waiting *batch
-	pacer   *pacer // nil on Cluster, where a batch saves few calls
+	pacer   *pacer // nil with a short timeout, and on Cluster, where a batch saves few calls
 }
 
 type batch struct {

@@ -27,8 +27,8 @@ type pacer struct {
 }
 
 // newPacer returns nil if the timeout has no time to spare.
-func newPacer(s *redisStore, l *lane) *pacer {
-	if s.config.Timeout < 10*gathering {
+func newPacer(l *lane, timeout time.Duration) *pacer {
+	if timeout < 10*gathering {
 		return nil
 	}
 	timer := time.AfterFunc(time.Hour, func() { release(l) })
@@ -40,9 +40,10 @@ func newPacer(s *redisStore, l *lane) *pacer {
 func noteCall(l *lane, claims int, start time.Time) {
 	p, took := l.pacer, time.Since(start)
 	l.mu.Lock()
-	p.fastest += forgetting
-	if p.fastest == forgetting || took < p.fastest {
+	if p.fastest == 0 || took < p.fastest+forgetting {
 		p.fastest = took
+	} else {
+		p.fastest += forgetting
 	}
 	if claims >= rushBatch && claims <= fullBatch && took >= p.fastest+rushDelay {
 		p.rushEnds = start.Add(took + rushLasts)

@@ -57,7 +57,7 @@ func newRedisStore(zone string, to *link, selections *selector, times *calendar,
 	}
 	if s.config.Topology != redisconn.Cluster {
 		s.sole = &lane{breaker: to.breaker("")}
-		s.sole.pacer = newPacer(s, s.sole)
+		s.sole.pacer = newPacer(s.sole, s.config.Timeout)
 	}
 	return s
 }

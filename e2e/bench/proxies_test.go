@@ -96,8 +96,8 @@ func (c *contender) start(t *testing.T, kind proxytest.Kind, backend string) {
 	}
 }
 
-// warmUp loads the proxy until its heap has reached the limit. Until then it pays for a page
-// fault at every few allocations, and a frugal contender would pay for longer.
+// warmUp loads the proxy until its heap has reached the limit. Until then it pays for page
+// faults, and a contender that allocates more slowly would pay for longer.
 func (c *contender) warmUp(t *testing.T, clients int) {
 	for before := 0.0; residentPages(t, c.proxy.PID()) > 1.02*before; {
 		before = residentPages(t, c.proxy.PID())
