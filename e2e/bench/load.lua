@@ -1,19 +1,21 @@
--- wrk's script: the clients take turns. Arguments: a name for them, and how many.
-local requests, turn = {}, 0
+-- wrk's script: the clients send one after another.
+-- Arguments: a name for them, how many they are, and how many requests they have sent.
+local requests, sent = {}
 
 function init(args)
   for i = 1, tonumber(args[2]) do
     requests[i] = wrk.format(nil, nil, {["X-Api-Key"] = args[1] .. "-" .. i})
   end
+  sent = tonumber(args[3])
 end
 
 function request()
-  turn = turn % #requests + 1
-  return requests[turn]
+  sent = sent + 1
+  return requests[sent % #requests + 1]
 end
 
 function done(summary, latency)
   local e = summary.errors
-  print("result", summary.requests, summary.duration, latency:percentile(50), latency:percentile(99),
+  print("result", summary.requests, summary.duration / 1e6, latency:percentile(50) / 1e3, latency:percentile(99) / 1e3,
     e.status, e.connect + e.read + e.write + e.timeout)
 end

@@ -19,29 +19,34 @@ import (
 
 const connections = 64
 
-// A run is what wrk saw.
-type run struct {
-	requests, refused float64
-	perSecond         float64
-	p50, p99          float64 // milliseconds
+// A crowd is the clients that send a load, one after another.
+type crowd struct {
+	name    string // what their keys start with
+	clients int
+	sent    int // requests so far, to go on from
 }
 
-// load sends requests for a time, from clients whose keys start with the crowd's name.
-func load(t *testing.T, url, crowd string, clients, seconds int) run {
+// A turn is what wrk saw.
+type turn struct {
+	requests, refused, seconds float64
+	p50, p99                   float64 // milliseconds
+}
+
+// load sends requests for a second.
+func load(t *testing.T, url string, from crowd) turn {
 	t.Helper()
-	out, err := exec.CommandContext(t.Context(), testbed.Program(t, "wrk"), "-t1", fmt.Sprint("-c", connections), fmt.Sprintf("-d%ds", seconds),
-		"-s", "load.lua", url, "--", crowd, fmt.Sprint(clients)).CombinedOutput()
+	out, err := exec.CommandContext(t.Context(), testbed.Program(t, "wrk"), "-t1", fmt.Sprint("-c", connections), "-d1s",
+		"-s", "load.lua", url, "--", from.name, fmt.Sprint(from.clients), fmt.Sprint(from.sent)).CombinedOutput()
 	if err != nil {
 		t.Fatalf("wrk: %v\n%s", err, out)
 	}
-	var r run
-	var microseconds, broken float64
+	var saw turn
+	var broken float64
 	_, figures, _ := strings.Cut(string(out), "result")
-	if _, err := fmt.Sscan(figures, &r.requests, &microseconds, &r.p50, &r.p99, &r.refused, &broken); err != nil || broken > 0 {
+	if _, err := fmt.Sscan(figures, &saw.requests, &saw.seconds, &saw.p50, &saw.p99, &saw.refused, &broken); err != nil || broken > 0 {
 		t.Fatalf("wrk: %v\n%s", err, out)
 	}
-	r.perSecond, r.p50, r.p99 = r.requests/microseconds*1e6, r.p50/1e3, r.p99/1e3
-	return r
+	return saw
 }
 
 // startBackend runs an nginx that answers at once, and returns its URL.

@@ -1,0 +1,171 @@
+//go:build bench
+
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/peakquota/peakquota/internal/testbed/proxytest"
+	"github.com/peakquota/peakquota/internal/testbed/redistest"
+)
+
+var seconds = flag.Int("seconds", 6, "how many turns of a second each proxy has in a round")
+
+// A race compares ways of limiting in one kind of proxy.
+type race struct {
+	kind    proxytest.Kind
+	backend string
+	clients int // 1 for a flood, which is nearly all refused
+}
+
+// A contender is a proxy with one way of limiting.
+type contender struct {
+	name  string
+	route proxytest.Route
+	redis *redistest.Server // its own, if it needs one
+
+	proxy *proxytest.Proxy
+	round tally
+
+	perSecond, p50, p99, proxyCPU, redisCPU, called series
+}
+
+// A tally is a contender's turns in one round.
+type tally struct {
+	began                      time.Time
+	decidedBefore              float64
+	requests, refused, seconds float64
+	proxyCPU, redisCPU, calls  float64
+	p50, p99                   series
+}
+
+// newRace has enough clients that none of them uses up a burst of 20.
+func newRace(t *testing.T, kind proxytest.Kind) *race {
+	r := &race{kind: kind, backend: startBackend(t)}
+	unlimited := r.launch(t, proxytest.Route{})
+	defer unlimited.Stop()
+	probe := load(t, unlimited.URL, crowd{"probe", 1, 0})
+	r.clients = max(10_000, int(probe.requests)**seconds/10)
+	return r
+}
+
+// run gives the contenders short turns, there and back, so that a drift in the machine's
+// speed meets all alike. Those to be compared should be neighbours. Each round has new
+// proxies, as two processes with one config can differ in speed for as long as they run.
+func (r *race) run(t *testing.T, contenders ...*contender) {
+	order := slices.Clone(contenders)
+	for range *rounds {
+		for _, c := range order {
+			c.proxy = r.launch(t, c.route)
+			c.warmUp(t)
+		}
+		for range *seconds {
+			for _, c := range order {
+				c.takeTurn(t, r.clients)
+			}
+			slices.Reverse(order)
+		}
+		for _, c := range order {
+			c.check(t, r.clients)
+			c.score()
+			c.proxy.Stop()
+		}
+	}
+	rows := []string{fmt.Sprintf("%s, %d clients\tREQUESTS/S\tP50 MS\tP99 MS\tPROXY µs\tREDIS µs\tCALLS/100", r.kind, r.clients)}
+	for _, c := range contenders {
+		rows = append(rows, fmt.Sprintf("%s\t%v\t%v\t%v\t%v\t%v\t%v", c.name, c.perSecond, c.p50, c.p99, c.proxyCPU, c.redisCPU, c.called))
+	}
+	printTable(rows...)
+}
+
+func (r *race) launch(t *testing.T, route proxytest.Route) *proxytest.Proxy {
+	route.Backend = r.backend
+	o := proxytest.Options{Env: []string{"GOGC=off", "GOMEMLIMIT=400MiB"}}
+	if r.kind == proxytest.Traefik {
+		o.Args = []string{"--api.debug=false"} // It would record a stack whenever a goroutine blocks.
+	}
+	proxy := proxytest.Launch(t, r.kind, o)
+	name, config := "bench.yml", proxy.Render(route)
+	if r.kind == proxytest.Caddy {
+		// Caddy's default of 32 would have half the requests dial the backend.
+		name, config = "Caddyfile", strings.Replace(config, r.backend, r.backend+" {\ntransport http {\nkeepalive_idle_conns_per_host 200\n}\n}", 1)
+	}
+	if err := proxy.LoadRaw(t, name, config); err != nil {
+		t.Fatal(err)
+	}
+	return proxy
+}
+
+// warmUp loads the proxy until its heap has reached the limit. Until then it pays for page
+// faults, and a contender that allocates more slowly would pay for longer.
+func (c *contender) warmUp(t *testing.T) {
+	for before := 0.0; residentPages(t, c.proxy.PID()) > 1.02*before; {
+		before = residentPages(t, c.proxy.PID())
+		load(t, c.proxy.URL, crowd{"warm-up", 10_000, 0})
+	}
+	if c.redis != nil {
+		c.redis.Do("flushall")
+	}
+	c.round = tally{began: time.Now(), decidedBefore: c.decided(t)}
+}
+
+func (c *contender) takeTurn(t *testing.T, clients int) {
+	proxyCPU := cpu(t, c.proxy.PID())
+	storeCPU, calls := c.redisWork(t)
+	turn := load(t, c.proxy.URL, crowd{"measured", clients, int(c.round.requests)})
+	storeCPUAfter, callsAfter := c.redisWork(t)
+
+	sum := &c.round
+	sum.proxyCPU += cpu(t, c.proxy.PID()) - proxyCPU
+	sum.redisCPU += storeCPUAfter - storeCPU
+	sum.calls += callsAfter - calls
+	sum.requests += turn.requests
+	sum.refused += turn.refused
+	sum.seconds += turn.seconds
+	sum.p50, sum.p99 = append(sum.p50, turn.p50), append(sum.p99, turn.p99)
+}
+
+// check fails unless the limiter has really been at work.
+func (c *contender) check(t *testing.T, clients int) {
+	sum, flood := c.round, clients == 1
+	switch {
+	case flood && sum.requests-sum.refused > 21+time.Since(sum.began).Seconds(), !flood && sum.refused > 0:
+		t.Fatalf("%s: %v of %v requests were refused", c.name, sum.refused, sum.requests)
+	case c.route.Zones != nil && c.decided(t)-sum.decidedBefore < sum.requests:
+		t.Fatalf("%s: some requests were not decided", c.name)
+	case c.route.Zones != nil && c.proxy.Metric(t, "peakquota_store_errors_total") > 0:
+		t.Fatalf("%s fell back on on_error", c.name)
+	case sum.calls < float64(len(c.route.Middlewares))*sum.requests && !flood,
+		c.redis != nil && float64(c.redis.Client().DBSize(t.Context()).Val()) < min(float64(clients), sum.requests)/2:
+		t.Fatalf("%s did not count in Redis", c.name)
+	case c.route.Middlewares != nil && c.redis.Info("expired_keys") != "0":
+		t.Fatalf("%s had to make its keys again between turns", c.name)
+	}
+}
+
+func (c *contender) score() {
+	sum := c.round
+	c.perSecond = append(c.perSecond, sum.requests/sum.seconds)
+	c.p50, c.p99 = append(c.p50, sum.p50.median()), append(c.p99, sum.p99.median())
+	c.proxyCPU, c.redisCPU = append(c.proxyCPU, sum.proxyCPU/sum.requests), append(c.redisCPU, sum.redisCPU/sum.requests)
+	c.called = append(c.called, 100*sum.calls/sum.requests)
+}
+
+func (c *contender) redisWork(t *testing.T) (cpu, calls float64) {
+	if c.redis == nil {
+		return 0, 0
+	}
+	return redisCPU(t, c.redis), scriptCalls(t, c.redis)
+}
+
+func (c *contender) decided(t *testing.T) float64 {
+	if c.route.Zones == nil {
+		return 0
+	}
+	return c.proxy.Metric(t, "peakquota_requests_total", `result="allowed"`) + c.proxy.Metric(t, "peakquota_requests_total", `result="refused"`)
+}
