@@ -22,13 +22,13 @@ const (
 //	KEYS  the record
 //	ARGV  the time; what to drop: "counts", "overrides" or nothing; then for each
 //	      entry to set, its tag, its used, and its life in milliseconds (0 drops it)
-var editScript = newScript(draftLua + `
+var editScript = newScript(libraryLua + draftLua + `
 local record, fault = open(KEYS[1])
 if fault then return fault end
 if not pcall(finish, record, FIRST) then return UNREADABLE end
 begin()
 
-local lines, text, from, changed = {format('%d', now)}, record, FIRST, false
+local lines, text, from, changed = {string.format('%d', now)}, record, FIRST, false
 local function drop(tag)
   local others, start, expires = take(text, from, tag)
   text, from, changed = others, start, true
@@ -39,7 +39,7 @@ local place = FIRST
 while place <= #record do
   local tag, _, next, expires, _, used = read(record, place)
   if expires > now then
-    lines[#lines + 1] = format('%s %d %d', tag, used, expires)
+    lines[#lines + 1] = string.format('%s %d %d', tag, used, expires)
     if ARGV[2] == (sub(tag, 1, #OVERRIDE) == OVERRIDE and 'overrides' or 'counts') then drop(tag) end
   end
   place = next
@@ -55,7 +55,7 @@ for i = 3, #ARGV, 3 do
   end
 end
 if changed then save(KEYS[1], finish(text, from)) end
-return concat(lines, '\n')
+return table.concat(lines, '\n')
 `)
 
 // run calls editScript on each record and returns the lines of its replies.

@@ -26,7 +26,7 @@ const (
 
 	// maxPackBytes bounds a pack's numbers, and bytesPerCall the arguments of a call of
 	// char. Each takes one of the 200 registers of a Lua function.
-	maxPackBytes = 96
+	maxPackBytes = 80
 	bytesPerCall = 36
 )
 

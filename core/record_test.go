@@ -107,7 +107,7 @@ func TestEverySizeOfPackLoads(t *testing.T) {
 				}
 				settings := `"timezone": "UTC", "limits": {` + strings.Join(limits, ", ") + `}`
 				local, remote := newRig(t, nil, settings), newRig(t, to, settings)
-				v := visit{address: "192.0.2.1", path: "/?q0=x&q1=x&q2=x&q3=x&q4=x&q5=x&q6=x&q7=x&q8=x&q9=x"}
+				v := visit{address: "192.0.2.1", path: "/?q0=x&q1=x&q2=x&q3=x&q4=x&q5=x&q6=x&q7=x"}
 				for range 2 {
 					expect(t, settings, fmt.Sprint(headersOf(remote.Decide(v.request()))), fmt.Sprint(headersOf(local.Decide(v.request()))))
 				}

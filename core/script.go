@@ -12,42 +12,46 @@ import "github.com/peakquota/peakquota/core/redisconn"
 //
 // It replies with the time and a line for each claim: see replyLua. If no
 // phase holds the time it does nothing, and the time is all it says.
-func newGrantScript(shortcutSource string) *redisconn.Script {
-	return newScript(kindsLua + `
-local find, KEYS = string.find, KEYS
-
--- Records that are held here are written last, once for all the claims that share them.
--- A shortcut may write one that is not held at once.
-local records, expiries, keysBefore = {}, {}, 0
-` + shortcutSource + `
-
--- prepare returns the function that decides any claim, or nil if no phase holds the
--- time. Making it costs more than a shortcut does, so it waits until it is needed.
-local function prepare()` + draftLua + limitsLua + replyLua + claimLua + `
-  return limits and decide
-end
-
-local reply, decide = {format('%d', now)}, not shortcutWire and prepare()
-if not shortcutWire and not decide then return reply[1] end
-
-local runs, from, lines = ARGV[2], 1, 1
-while from <= #runs do
-  local claims, length, _, _, _, _, _, keys = byte(runs, from, from + 7)
-  local wire = sub(runs, from + 1, from + 1 + length)
-  for place = lines + 1, lines + claims do
-    local sound, line
-    if wire == shortcutWire then sound, line = pcall(shortcut) end
-    if not (sound and line) then
-      decide = decide or prepare()
-      line = decide(wire)
+//
+// Redis runs all of a script at every call, and Lua allocates for each function that it makes
+// and each variable that one captures. So the shortcut is written out in the loop, and what
+// it seldom needs is made only then.
+func newGrantScript(shortcutSetup, shortcut string) *redisconn.Script {
+	return newScript(`
+-- grant decides the claims that have no line in the reply yet. The records that it holds
+-- are written last, once for all the claims that share them. A shortcut may write one that
+-- is not held at once.
+local function grant(hurry, now, reply, records, expiries)` + libraryLua + kindsLua + shortcutSetup + `
+  local KEYS, runs, from, keysBefore, lines, decide = KEYS, ARGV[2], 1, 0, 1
+  while from <= #runs do
+    local claims, length = byte(runs, from, from + 1)
+    local wire, keys = sub(runs, from + 1, from + 1 + length), byte(runs, from + 7)
+    for place = lines + 1, lines + claims do
+      if hurry and wire == shortcutWire then repeat` + shortcut + `
+      until true end
+      if not reply[place] then
+        if not decide then
+          local function prepare()` + draftLua + limitsLua + replyLua + claimLua + `
+            return limits and decide
+          end
+          decide = prepare()
+          if not decide then return end
+        end
+        reply[place] = decide(wire, keysBefore)
+      end
+      keysBefore = keysBefore + keys
     end
-    reply[place], keysBefore = line, keysBefore + keys
+    from, lines = from + 2 + length, lines + claims
   end
-  from, lines = from + 2 + length, lines + claims
 end
+
+-- A damaged record makes the shortcut raise an error, which the general way contains.
+local reply, records, expiries = {string.format('%d', now), false}, {}, {}
+if not pcall(grant, true, now, reply, records, expiries) then grant(false, now, reply, records, expiries) end
+if not reply[2] then return reply[1] end
 
 for key, expires in pairs(expiries) do save(key, records[key], expires) end
-return concat(reply, '\t')
+return table.concat(reply, '\t')
 `)
 }
 
@@ -56,7 +60,7 @@ return concat(reply, '\t')
 //
 //	KEYS  the key
 //	ARGV  the time, the claim's selection, the time it was granted, its phase
-var giveBackScript = newScript(draftLua + kindsLua + limitsLua + `
+var giveBackScript = newScript(libraryLua + draftLua + kindsLua + limitsLua + `
 local granted = tonumber(ARGV[3])
 local selection = readSelection(ARGV[2], limitsAt(granted, 4, 4))
 local record, cost = open(KEYS[1]), selection.cost
@@ -83,7 +87,7 @@ local function unlog(at, span, part, log)
       at, part, used = charge.at, charge.units, used + charge.units
     end
   end
-  return at, used, span, part, concat(kept)
+  return at, used, span, part, table.concat(kept)
 end
 
 local text, from, checks = record, FIRST, selection[1]
@@ -114,7 +118,7 @@ return ''
 //
 //	KEYS  any key of the shard in question
 //	ARGV  the time
-var probeScript = newScript(draftLua + `
+var probeScript = newScript(libraryLua + draftLua + `
 open(KEYS[1])
 if redis.call('SET', KEYS[1], EMPTY, 'PX', 1, 'NX') then redis.call('DEL', KEYS[1]) end
 return ''

@@ -1,6 +1,6 @@
 package core
 
-// claimLua decides the claim whose keys are next, whatever its limits and its outcome.
+// claimLua decides a claim, whatever its limits and its outcome.
 const claimLua = `
 -- What can become of a claim, from best to worst, and the best that each mode allows.
 local PLAIN, GRANTED, SHADOWED, REFUSED = 1, 2, 3, 4
@@ -48,7 +48,7 @@ local drafts, draftExpiries = {}, {}
 
 -- settle decides a claim on the assumption that all goes well, and if it does not,
 -- once more knowing better. It returns the claim's line of the reply.
-local function settle(selection, assumed)
+local function settle(selection, keysBefore, assumed)
   local worst = assumed
   for slot = 1, #selection do
     local key = KEYS[keysBefore + slot]
@@ -60,7 +60,7 @@ local function settle(selection, assumed)
     drafts[slot], draftExpiries[slot] = draft, expires
     if outcome > worst then worst = outcome end
   end
-  if worst > assumed then return settle(selection, worst) end
+  if worst > assumed then return settle(selection, keysBefore, worst) end
 
   for slot = 1, #selection do
     local key, expires = KEYS[keysBefore + slot], draftExpiries[slot]
@@ -71,7 +71,7 @@ end
 
 local limits, selections = limitsAt(now, 4, #ARGV), {}
 
-local function decide(wire)
+local function decide(wire, keysBefore)
   local selection = selections[wire] or readSelection(wire, limits)
   selections[wire] = selection
   for slot = 1, #selection do
@@ -82,7 +82,7 @@ local function decide(wire)
     records[key] = record
   end
   -- One damaged record must not fail the other claims of its batch.
-  local sound, line = pcall(settle, selection, BEST[selection.mode])
+  local sound, line = pcall(settle, selection, keysBefore, BEST[selection.mode])
   return sound and line or UNREADABLE .. NO_HEADERS
 end
 `

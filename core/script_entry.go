@@ -60,6 +60,6 @@ local function unexpired(text, place)
     end
     place = next
   end
-  return concat(kept), latest
+  return table.concat(kept), latest
 end
 `

@@ -82,17 +82,16 @@ if free >= cost then used, at = used + cost, at > now and at or now end
 const kindsLua = `
 local ceil = math.ceil
 
-local function varint(n)
-  if n < 128 then return char(n) end
-  return char(n % 128 + 128) .. varint((n - n % 128) / 128)
-end
-
 -- spellCharge writes the two varints of a charge in a log, the usual ones at a stroke.
 local function spellCharge(units, gap)
   if units < 128 then
     if gap < 2^7 then return char(units, gap) end
     if gap < 2^14 then return char(units, gap % 128 + 128, gap / 2^7) end
     if gap < 2^21 then return char(units, gap % 128 + 128, gap / 2^7 % 128 + 128, gap / 2^14) end
+  end
+  local function varint(n)
+    if n < 128 then return char(n) end
+    return char(n % 128 + 128) .. varint((n - n % 128) / 128)
   end
   return varint(units) .. varint(gap)
 end

@@ -34,32 +34,35 @@ func newScript(lua string) *redisconn.Script {
 //
 // A shortcut writes its own entries more tightly: see pack.go.
 const recordLua = `
-local byte, char, sub, format, concat = string.byte, string.char, string.sub, string.format, table.concat
-
 -- A lagging proxy's clock has not reached an expiry yet, so keys outlast it a little.
 local now, slack = tonumber(ARGV[1]), 10000
 if not now then
   local time = redis.call('TIME')
   now, slack = time[1] * 1000 + math.floor(time[2] / 1000), 0
 end
-` + entriesLua + loosenLua + `
+
 -- save writes value and expiry in one command, since a script cannot roll back.
 local lastExpiry, life -- most records of a batch have the same
 local function save(key, text, expires)
   if expires <= now then return redis.call('DEL', key) end
-  if expires ~= lastExpiry then lastExpiry, life = expires, format('%d', expires - now + slack) end
+  if expires ~= lastExpiry then lastExpiry, life = expires, string.format('%d', expires - now + slack) end
   redis.call('SET', key, text, 'PX', life)
 end
 `
 
-// draftLua is what it takes to rewrite any record in any way.
-const draftLua = `
+// libraryLua is the part of Lua's library that is worth a variable.
+const libraryLua = `
+local byte, char, sub, find = string.byte, string.char, string.sub, string.find
+`
+
+// draftLua is what it takes to rewrite any record in any way. It follows libraryLua.
+const draftLua = entriesLua + loosenLua + `
 -- open returns the record at a key, loosened. For one that cannot be read, and must
 -- not be written, it returns nil and the fault.
 local function open(key)
   local text = redis.pcall('GET', key) or EMPTY
   if text.err then
-    if not string.find(text.err, 'WRONGTYPE') then redis.call('GET', key) end -- to raise it
+    if not find(text.err, 'WRONGTYPE') then redis.call('GET', key) end -- to raise it
     return nil, UNREADABLE
   end
   local version = byte(text, 1)
@@ -92,6 +95,6 @@ local function finish(text, from)
   local rest, expires = '', 0
   if from <= #text then rest, expires = unexpired(text, from) end
   pieces[last + 1] = rest
-  return concat(pieces, '', 1, last + 1), expires > latest and expires or latest
+  return table.concat(pieces, '', 1, last + 1), expires > latest and expires or latest
 end
 `

@@ -11,7 +11,7 @@ package core
 // A shortcut writes the first form in shorthand.
 const replyLua = `
 local IDLE, FITS, CHARGED, FULL, BLOCKED = 0, 1, 2, 3, 4
-local NO_HEADERS = '\t\t\t\t\t'
+local NO_HEADERS, format = '\t\t\t\t\t', string.format
 
 -- The answers to the claim in hand, by their place.
 local states, sizes, lefts, mores = {0, 0, 0, 0}, {0, 0, 0, 0}, {0, 0, 0, 0}, {0, 0, 0, 0}
@@ -21,7 +21,7 @@ local function spell(selection)
   for place = 1, selection.answers do
     answers[place] = format('%d %d %d %d', states[place], sizes[place], lefts[place], mores[place])
   end
-  return concat(answers, ' ') .. NO_HEADERS
+  return table.concat(answers, ' ') .. NO_HEADERS
 end
 
 -- describe is that of headers.go, for a claim that was charged to every limit.

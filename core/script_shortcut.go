@@ -2,10 +2,9 @@ package core
 
 import "text/template"
 
-// shortcutLua is claimLua written out for one selection, with no loops over limits, and
-// only for a claim that turns out plain. At the first sign of anything else it returns
-// nothing, having changed nothing. Its data is a shortcutOutline.
-var shortcutLua = template.Must(template.New("shortcut").Parse(`
+// shortcutSetupLua is what shortcutLua needs once in a call. Both are filled in with
+// a shortcutOutline.
+var shortcutSetupLua = template.Must(template.New("setup").Parse(`
 local times = { {{range .Offsets}}{{.}}, {{end}} }
 for i = 1, #times do
   local t1, t2, t3, t4, t5, t6 = byte(ARGV[3], times[i], times[i] + 5)
@@ -15,13 +14,27 @@ end
 -- The selection that it is for, unless the phase is another than was expected.
 local shortcutWire = times[1] <= now and now < times[2] and '{{.Wire}}'
 
-local function shortcut()
-  local now, cost = now, {{.Cost}}
+-- These are for entries outside its pack, which most records do not have.
+local take, unexpired, loosen
+local function looseTools(now)` + libraryLua + entriesLua + loosenLua + `
+  return take, unexpired, loosen
+end
+`))
+
+// noShortcutSetupLua stands in for that in a script that has no shortcut.
+const noShortcutSetupLua = `
+local shortcutWire`
+
+// shortcutLua is claimLua written out for one selection, with no loops over limits, and
+// only for a claim that turns out plain. At the first sign of anything else it breaks
+// off, having changed nothing.
+var shortcutLua = template.Must(template.New("shortcut").Parse(`
+  local cost = {{.Cost}}
   {{range .Shown}}local left{{.N}}, more{{.N}} {{end}}
 
   {{range $record := .Records}}
   local key{{.N}}, record{{.N}}, latest{{.N}} = KEYS[keysBefore + {{.N}}]
-  {{range .Earlier}}if key{{$record.N}} == key{{.}} then return end {{end}}
+  {{range .Earlier}}if key{{$record.N}} == key{{.}} then break end {{end}}
   do
     local text = records[key{{.N}}] or redis.call('GET', key{{.N}}) or EMPTY
     local {{.Bytes}} = byte(text, {{.NumbersFrom}}, {{.LogsFrom}} - 1)
@@ -32,8 +45,9 @@ local function shortcut()
     elseif text == EMPTY then
       from = FIRST
     else
+      if not take then take, unexpired, loosen = looseTools(now) end
       text, from = loosen(text), FIRST
-      if byte(text) ~= LOOSE then return end
+      if byte(text) ~= LOOSE then break end
     end
 
     {{range $limit := .Limits}}
@@ -56,7 +70,7 @@ local function shortcut()
 
       local added, free, more, all = ''
       {{.Algorithm}}
-      if free < cost then return end
+      if free < cost then break end
       {{if .Shown}}left{{.N}}, more{{.N}} = free - cost, more{{end}}
 
       if all > expires then expires = all end
@@ -64,8 +78,8 @@ local function shortcut()
       local logLength, life, lead = #log + #added, expires - clock, at - clock
       {{with .Packed}}
       -- Only another policy or another clock can have left numbers as large as these.
-      if {{.Life.Overflows}} or {{.Lead.Overflows}} then return end
-      {{if $limit.Logs}}if {{.LogLength.Overflows}} or {{.Span.Overflows}} then return end{{end}}
+      if {{.Life.Overflows}} or {{.Lead.Overflows}} then break end
+      {{if $limit.Logs}}if {{.LogLength.Overflows}} or {{.Span.Overflows}} then break end{{end}}
       {{.LogLength.Store}} {{.Life.Store}} {{.Lead.Store}} {{.Used.Store}} {{.Span.Store}} {{.Part.Store}}
       {{end}}
       {{if .Logs}}log{{.N}}, added{{.N}} = log, added{{end}}
@@ -74,7 +88,8 @@ local function shortcut()
 
     local rest, expires = '', 0
     if from ~= #text + 1 then -- There are other entries to keep, or the logs are cut short.
-      if from > #text or find(text, OVERRIDE, from, true) then return end
+      if from > #text or find(text, OVERRIDE, from, true) then break end
+      if not take then take, unexpired, loosen = looseTools(now) end
       rest, expires = unexpired(text, from)
     end
     {{.Clock.Store}}
@@ -91,10 +106,10 @@ local function shortcut()
     least, reset, named = left{{.N}}, more{{.N}}, {{.Named}}
   end
   more{{.N}} = (more{{.N}} - now + 999) / 1000
-  if {{.More.Overflows}} then return end
+  if {{.More.Overflows}} then break end
   {{end}}
   reset = (reset + 999) / 1000
-  if {{.Reset.Overflows}} then return end
+  if {{.Reset.Overflows}} then break end
   local line = char({{range .Shown}}{{.Member}}, {{.Left.Bytes}}, {{$.Then}}, {{.More.Bytes}}, {{end}}
     9, {{.Least.Bytes}}, 9, {{.Reset.Bytes}}, named)
 
@@ -105,10 +120,5 @@ local function shortcut()
     save(key{{.N}}, record{{.N}}, latest{{.N}})
   end
   {{end}}{{end}}
-  return line
-end
+  reply[place] = line
 `))
-
-// noShortcutLua stands in for a shortcut in a script that has none.
-const noShortcutLua = `
-local shortcutWire, shortcut`

@@ -3,6 +3,7 @@ package core
 import (
 	"strconv"
 	"strings"
+	"text/template"
 
 	"github.com/peakquota/peakquota/core/policy"
 	"github.com/peakquota/peakquota/core/redisconn"
@@ -12,8 +13,8 @@ const (
 	// maxShortcuts is how many of a policy's selections get one, as Redis keeps every script.
 	maxShortcuts = 16
 
-	// maxShortcutLimits keeps a shortcut within the 200 variables of a Lua function.
-	maxShortcutLimits = 10
+	// maxShortcutLimits keeps a shortcut within the 200 registers of a Lua function.
+	maxShortcutLimits = 8
 
 	lastReset = 9999999999 // the last Unix second of ten digits
 )
@@ -30,7 +31,7 @@ type shortcut struct {
 	times string
 }
 
-var noShortcut = &shortcut{script: newGrantScript(noShortcutLua), expand: strings.NewReplacer()}
+var noShortcut = &shortcut{script: newGrantScript(noShortcutSetupLua, ""), expand: strings.NewReplacer()}
 
 // shortcutFor returns the shortcut for c's selection, should p be the phase.
 func shortcutFor(c *claim, p *phase) *shortcut {
@@ -48,14 +49,18 @@ func shortcutFor(c *claim, p *phase) *shortcut {
 func newShortcut(s *selection, p *phase) *shortcut {
 	made := &shortcut{phase: p, script: noShortcut.script, expand: noShortcut.expand}
 	if o := outline(s, p); o != nil {
-		lua := &strings.Builder{}
-		_ = shortcutLua.Execute(lua, o) // The template fits every outline.
-		made.script = newGrantScript(lua.String())
+		made.script = newGrantScript(fillIn(shortcutSetupLua, o), fillIn(shortcutLua, o))
 		made.times = o.Times
 		made.expand = expander(o.shorthand)
 	}
 	s.shortcut.Store(made)
 	return made
+}
+
+func fillIn(t *template.Template, o *shortcutOutline) string {
+	lua := &strings.Builder{}
+	_ = t.Execute(lua, o) // The templates fit every outline.
+	return lua.String()
 }
 
 // A shortcutOutline is what shortcutLua is filled in with.

@@ -55,7 +55,7 @@ func TestPlainClaimsTakeTheShortcut(t *testing.T) {
 			settings := `"key": "header:X-Key", "timezone": "UTC", ` + limits
 			local, remote := newRig(t, nil, settings), newRig(t, to, settings)
 			for step := range 24 {
-				v := visit{key: "a", address: "192.0.2.1", path: []string{"/", "/dear"}[step%2] + "?q0=x&q1=x&q2=x&q3=x&q4=x&q5=x&q6=x&q7=x&q8=x&q9=x"}
+				v := visit{key: "a", address: "192.0.2.1", path: []string{"/", "/dear"}[step%2] + "?q0=x&q1=x&q2=x&q3=x&q4=x&q5=x&q6=x&q7=x"}
 				inGo, inLua := local.Decide(v.request()), remote.Decide(v.request())
 				expect(t, name, fmt.Sprint(inLua.Result, headersOf(inLua)), fmt.Sprint(Allowed, headersOf(inGo)))
 				pause := []time.Duration{time.Millisecond, 3 * time.Second, 25 * time.Minute}[step%3]
