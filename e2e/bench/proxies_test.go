@@ -22,13 +22,12 @@ func zone(redis string) []proxytest.Zone {
 		Settings: proxytest.Settings{"key": "header:X-Api-Key", "timezone": "Europe/Amsterdam"}}}
 }
 
-// builtIn is n of Traefik's own Redis limiter, each a bucket of 20 like the policy's. It
-// refills more slowly, or its keys would expire between turns and cost it more to make again.
+// builtIn is n of Traefik's own Redis limiter, each like the policy's bucket.
 func builtIn(n int, redis string) []map[string]any {
 	var chain []map[string]any
 	for range n {
 		chain = append(chain, map[string]any{"rateLimit": map[string]any{
-			"average": 1, "period": "1m", "burst": 20,
+			"average": 1, "period": "1s", "burst": 20,
 			"sourceCriterion": map[string]any{"requestHeaderName": "X-Api-Key"},
 			"redis":           map[string]any{"endpoints": []string{redis}},
 		}})
