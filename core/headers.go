@@ -25,7 +25,7 @@ const (
 	remainingField
 	resetField
 	sizeField
-	tagField // no header, but the tag of the limit that the last three describe
+	tagField // only in the script's reply: the tag of the limit that the last three describe
 	fieldCount
 )
 
@@ -75,20 +75,19 @@ func dropEarlierHeaders(d *Decision, h http.Header) {
 	}
 }
 
-// A layout is the headers for a claim, with gaps for the numbers. Tabs part its
-// values, as in the script's reply.
+// A layout is what a claim's headers say, but for the numbers that change.
 type layout struct {
 	phase    *phase
-	policies string // the first value, which has no gaps
-	format   string // all of them
+	policies string // the RateLimit-Policy field
+	limits   string // the format of the RateLimit field
 	shown    []*shownLimit
 }
 
 // A shownLimit is a member of the RateLimit field.
 type shownLimit struct {
-	place int // of its answer
-	tag   string
-	stops int64 // no room is promised for later than this
+	place      int // of its answer
+	name, size string
+	stops      int64 // no room is promised for later than this
 }
 
 // plainLayout returns the layout that all plain claims of c's selection and phase have.
@@ -121,19 +120,19 @@ func newLayout(c *claim) *layout {
 		if a.state == idle || l.shadow {
 			continue
 		}
-		policies = append(policies, `"`+l.name+`";q=`+strconv.FormatInt(a.size, 10)+t.window)
+		policies = append(policies, `"`+l.name+`";q=`+decimal(a.size)+t.window)
 		if a.state == fits {
 			continue
 		}
 		limits = append(limits, `"`+l.name+`";r=%d;t=%d`)
-		shown := &shownLimit{place: i, tag: t.tag, stops: t.stops}
+		shown := &shownLimit{place: i, name: l.name, size: decimal(a.size), stops: t.stops}
 		if a.state == blocked {
 			shown.stops = policy.Forever
 		}
 		made.shown = append(made.shown, shown)
 	}
 	made.policies = strings.Join(policies, ", ")
-	made.format = made.policies + "\t" + strings.Join(limits, ", ") + "\t%d\t%d\t%d\t%s"
+	made.limits = strings.Join(limits, ", ")
 	return made
 }
 
@@ -141,28 +140,35 @@ func newLayout(c *claim) *layout {
 // answers' times short at their schedules' ends, so it is the last to read them.
 func describe(d *Decision, l *layout) {
 	answers, before := d.claim.answers, d.claim.now-(second-1) // so that waits round up
-	gaps, tag := make([]any, 0, 16), ""
-	var named *answer
+	gaps := make([]any, 0, 16)
+	var named *shownLimit
+	var tightest *answer
 	for _, shown := range l.shown {
 		a := &answers[shown.place]
 		if a.at > shown.stops {
 			a.at = shown.stops
 		}
 		gaps = append(gaps, a.remaining, (a.at-before)/second)
-		if named == nil || tighter(a, named) {
-			named = a
-			tag = shown.tag
+		if named == nil || tighter(a, tightest) {
+			named = shown
+			tightest = a
 		}
 	}
 	if named == nil {
 		return
 	}
+	d.Limit = named.name
+	d.Remaining = tightest.remaining
 	if d.headers == policy.NoHeaders {
-		d.Limit, d.Remaining = tag[1:], named.remaining
 		return
 	}
-	gaps = append(gaps, named.remaining, (named.at+second-1)/second, named.size, tag)
-	adopt(d, strings.Split(fmt.Sprintf(l.format, gaps...), "\t"))
+	d.values = []string{
+		l.policies, fmt.Sprintf(l.limits, gaps...),
+		strconv.FormatInt(d.Remaining, 10), strconv.FormatInt((tightest.at+second-1)/second, 10), named.size,
+	}
+	if d.headers != policy.BothHeaders {
+		dropHeaders(d)
+	}
 }
 
 // tighter orders charged limits by what they have left, and otherwise by their waits.
@@ -173,7 +179,7 @@ func tighter(a, b *answer) bool {
 	return a.at > b.at
 }
 
-// adopt gives d a layout that has been filled in.
+// adopt gives d the values that Redis has filled in.
 func adopt(d *Decision, values []string) {
 	remaining, _ := strconv.ParseInt(values[remainingField], 10, 64)
 	d.values = values
