@@ -30,7 +30,6 @@ type claim struct {
 	writer  http.ResponseWriter
 	request *http.Request
 	started time.Time
-	took    time.Duration
 }
 
 // A mode narrows what the Redis store does with a claim. The script has the same list.

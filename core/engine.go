@@ -18,7 +18,6 @@ type engine struct {
 	calendar *calendar
 	ledger   *ledger
 	journal  chan *Decision  // those not yet in the ledger
-	passed   chan *claim     // likewise, the claims that stand in for theirs
 	link     *link           // nil for the in-process store
 	redis    *redisStore     // likewise
 	refusals *refusalCache   // likewise
@@ -44,7 +43,6 @@ func newEngine(p *policy.Policy, books *ledger, to *link, clock func() time.Time
 	keys := keyring{}
 	e := &engine{policy: p, key: keys.get(p.Key), calendar: &calendar{limits: p.Limits}, ledger: books, clock: clock, log: &sharedLog{}}
 	e.journal = make(chan *Decision, 2*journalLength)
-	e.passed = make(chan *claim, 2*journalLength)
 	for i, rule := range p.Limits {
 		e.limits = append(e.limits, &limit{
 			rule:     rule,

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"net/http"
+	"sort"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -58,10 +59,14 @@ func usualHandler(z *Zone, next http.Handler) http.Handler {
 	})
 }
 
-// usher follows a call. It does as account and enforce would for the plain claims that
+// usher follows a call. It does as enforce and post would for the plain claims that
 // usualHandler made, while their requests still wait.
 func usher(e *engine, claims []*claim) {
-	passed := e.passed
+	books, own := e.ledger, e.selector.fixed.own
+	books.mu.Lock()
+	defer books.mu.Unlock()
+	allowed, deciding := books.decisions[Allowed], books.deciding
+	clients, passed := make([]string, len(claims)), 0
 	var h http.Header
 	var values []string
 	for _, c := range claims {
@@ -75,11 +80,16 @@ func usher(e *engine, claims []*claim) {
 		h[resetHeader] = values[3:4:4]
 		h[sizeHeader] = values[4:5:5]
 		c.request = c.request.WithContext(context.WithValue(c.request.Context(), earlierKey, c))
-		c.took = time.Since(c.started)
-		passed <- c
-		if len(passed) >= journalLength {
-			post(e)
-		}
+
+		took := time.Since(c.started)
+		allowed[sort.SearchInts(decisionBounds, int(took))]++
+		deciding += took
+		clients[passed] = c.clients[own]
+		passed++
+	}
+	books.deciding = deciding
+	if e.reporter != nil && passed > 0 {
+		e.reporter.Add(e.clock().UnixMilli(), clients[:passed], nil)
 	}
 }
 

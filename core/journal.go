@@ -28,9 +28,6 @@ func post(e *engine) {
 	books := e.ledger
 	books.mu.Lock()
 	defer books.mu.Unlock()
-	if len(e.passed) > 0 {
-		postPassed(e, books)
-	}
 	var d *Decision
 	var passed, stopped []string
 	for waiting := len(e.journal); waiting > 0; waiting-- {
@@ -58,24 +55,6 @@ func post(e *engine) {
 	}
 	if passed != nil || stopped != nil {
 		e.reporter.Add(d.started.UnixMilli(), passed, stopped)
-	}
-}
-
-// postPassed is post, with the lock held, for the claims that usualHandler has let pass.
-func postPassed(e *engine, books *ledger) {
-	passed, own, allowed := e.passed, e.selector.fixed.own, books.decisions[Allowed]
-	clients, deciding := make([]string, len(passed)), books.deciding
-	var c *claim
-	for i := range clients {
-		c = <-passed
-		took := c.took
-		allowed[sort.SearchInts(decisionBounds, int(took))]++
-		deciding += took
-		clients[i] = c.clients[own]
-	}
-	books.deciding = deciding
-	if e.reporter != nil {
-		e.reporter.Add(c.started.UnixMilli(), clients, nil)
 	}
 }
 
