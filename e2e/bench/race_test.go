@@ -134,8 +134,11 @@ func (c *contender) takeTurn(t *testing.T, clients int) {
 // check fails unless the limiter has really been at work.
 func (c *contender) check(t *testing.T, clients int) {
 	sum, flood := c.round, clients == 1
-	// The built-in's key can expire between turns, which gives the client a new burst of 20.
-	mayPass := float64(21**seconds) + time.Since(sum.began).Seconds()
+	bursts := 1
+	if c.route.Middlewares != nil {
+		bursts = *seconds // The built-in's key can expire between turns.
+	}
+	mayPass := float64(21*bursts) + time.Since(sum.began).Seconds()
 	switch {
 	case flood && sum.requests-sum.refused > mayPass, !flood && sum.refused > 0:
 		t.Fatalf("%s: %v of %v requests were refused", c.name, sum.refused, sum.requests)
