@@ -1,12 +1,3 @@
-// Package redisstore keeps counts in Redis, where all replicas share them.
-//
-// A question first looks in the refusal cache. Then it joins a batch, which one
-// call of a Lua script decides. A watchdog bounds the wait for that call, and a
-// breaker ends the waiting altogether while Redis fails.
-//
-// Two kinds of trouble are kept strictly apart. If Redis fails, the answer has
-// the error, and on_error decides. If only this process is overloaded, it has
-// store.ErrOverloaded, so that no amount of traffic can switch limiting off.
 package redisstore
 
 import (
