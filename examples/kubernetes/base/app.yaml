@@ -4,6 +4,7 @@ kind: Deployment
 metadata:
   name: app
 spec:
+  replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: app
@@ -26,6 +27,19 @@ spec:
           ports:
             - name: http
               containerPort: 8080
+          # The timeout is long, so that a busy pod is not taken for a broken one.
+          readinessProbe:
+            httpGet:
+              path: /health
+              port: http
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            requests:
+              cpu: 100m
+              memory: 64Mi
+            limits:
+              memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -42,3 +56,14 @@ spec:
   ports:
     - port: 8080
       targetPort: http
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: app
+spec:
+  maxUnavailable: 25%
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: app

@@ -7,3 +7,5 @@ resources:
   - namespace.yaml
   - redis.yaml
   - app.yaml
+components:
+  - ../rollout

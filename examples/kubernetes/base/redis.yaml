@@ -48,10 +48,11 @@ spec:
           readinessProbe:
             tcpSocket:
               port: redis
-          # This is twice maxmemory, because Redis forks to rewrite its append-only file.
+          # 1,000 requests a second take half a core and 96 MB: see docs/performance.md#sizing.
+          # The memory is twice maxmemory, because Redis forks to rewrite its append-only file.
           resources:
             requests:
-              cpu: 100m
+              cpu: 500m
               memory: 512Mi
             limits:
               memory: 512Mi
@@ -102,3 +103,15 @@ spec:
                 values: [caddy, traefik, ingress-nginx]
       ports:
         - port: redis
+---
+# A drain may move the only pod. Meanwhile, on_error decides the requests.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: redis
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: redis

@@ -19,13 +19,6 @@ spec:
         runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
-      topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: caddy
       containers:
         - name: caddy
           image: caddy-peakquota
@@ -45,15 +38,15 @@ spec:
             httpGet:
               path: /healthz
               port: peakquota
-          # The pod keeps serving until the Service has stopped sending requests.
-          lifecycle:
-            preStop:
-              sleep:
-                seconds: 5
+            periodSeconds: 5
+            timeoutSeconds: 5
+          # The limit has room for the 385 MB that max_clients allows: see docs/performance.md#sizing.
           resources:
             requests:
               cpu: 100m
-              memory: 128Mi
+              memory: 256Mi
+            limits:
+              memory: 768Mi
           volumeMounts:
             - name: config
               mountPath: /etc/caddy
@@ -91,6 +84,7 @@ metadata:
   name: caddy
 spec:
   maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       app.kubernetes.io/name: caddy

@@ -3,6 +3,8 @@ kind: Kustomization
 namespace: peakquota
 resources:
   - deployment.yaml
+components:
+  - ../rollout
 
 # Build this image from xcaddy/Dockerfile, and push it to your registry.
 images:
