@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/peakquota/peakquota/core/redisconn"
 )
 
 const (
@@ -34,6 +36,14 @@ type registry struct {
 	byName map[string]*middleware
 	gone   map[string]*middleware // those removed within rememberFor
 
+	started time.Time // when the first middleware was loaded
+	ready   bool      // a probe has been told so
+
+	// For the reports of invalid middlewares.
+	reporting   bool // reportTimer is set, or its round is under way
+	reportTimer *time.Timer
+	told        map[string]*redisconn.Config // in the last round
+
 	// For Traefik 2.
 	reload   int // counts the reloads
 	lastCall time.Time
@@ -59,6 +69,12 @@ func (r *registry) acquire(ctx context.Context, name string, config Config) *mid
 	}
 	m := r.byName[name]
 	m.uses++
+	if r.started.IsZero() {
+		r.started = time.Now()
+	}
+	if m.err != nil {
+		r.startReporting()
+	}
 	if ctx.Done() == nil {
 		r.noteReload()
 		m.reload = r.reload

@@ -7,6 +7,7 @@ import (
 
 	"github.com/peakquota/peakquota/core"
 	"github.com/peakquota/peakquota/core/policy"
+	"github.com/peakquota/peakquota/core/redisconn"
 	"github.com/peakquota/peakquota/traefikplugin/internal/resp"
 )
 
@@ -20,6 +21,10 @@ type middleware struct {
 	err   error        // why the Config is invalid
 	valid *validConfig // the Config's own, or after an error the last valid one; nil if there was none
 	zone  *core.Zone   // nil unless valid has a policy
+
+	// For the report of an invalid Config.
+	mistake    string            // err, without the Config's values
+	namedRedis *redisconn.Config // the one in the Config, if that setting is valid
 
 	// The registry's lock guards the rest.
 	routers int // in Traefik 3: the routers that use it and have not been replaced
@@ -54,7 +59,20 @@ func loadMiddleware(config Config) *middleware {
 		}
 		return m.open(&validConfig{policy: p})
 	})
+	if m.err != nil {
+		redis, mistake := salvage(config, dialect, m.err)
+		m.namedRedis = redis
+		m.mistake = mistake
+	}
 	return m
+}
+
+// runningRedis returns the Redis of the config that m runs, or nil.
+func (m *middleware) runningRedis() *redisconn.Config {
+	if m.valid == nil || m.valid.policy == nil {
+		return nil
+	}
+	return m.valid.policy.Redis
 }
 
 // fallBackTo has an invalid middleware run the last valid config, if there is one.
@@ -109,7 +127,7 @@ func (m *middleware) matches(config Config) bool {
 
 func (m *middleware) handler(next http.Handler) http.Handler {
 	if m.zone == nil {
-		return http.HandlerFunc(serveMetrics)
+		return http.HandlerFunc(serveStatus)
 	}
 	return m.zone.Handler(next)
 }

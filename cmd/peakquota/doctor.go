@@ -18,6 +18,7 @@ proxies' network, and with their login.
 It checks the connection, latency, permissions, version, eviction, sharding and
 clocks. It also decides a few requests in a test zone, and then deletes that
 zone's keys. On Cluster or behind a sharding proxy, it checks every server.
+It names each Traefik middleware that a replica reports as invalid.
 
 Each warning or problem says how to fix it. The exit status is 1 if there is a
 problem, and 0 if there are only warnings.`,

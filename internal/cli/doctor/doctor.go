@@ -81,7 +81,7 @@ func (d *doctor) checkAll(ping *redisconn.Script) {
 		}
 	}
 
-	// Without a connection or the rights, these two would only repeat that problem.
+	// Without a connection or the rights, these would only repeat that problem.
 	if !d.findings.hasProblem("connection") && !d.findings.hasProblem("rights") {
 		if shardingErr != nil {
 			d.findings = append(d.findings, failure("sharding", shardingErr))
@@ -91,6 +91,7 @@ func (d *doctor) checkAll(ping *redisconn.Script) {
 		config := *d.Config
 		config.Sharded = config.Sharded || shards.proxied
 		d.findings = append(d.findings, d.checkDecision(config))
+		d.findings = append(d.findings, d.checkConfigs()...)
 	}
 
 	zones, err := d.Zones()
