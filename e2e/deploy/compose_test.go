@@ -18,6 +18,7 @@ const dockerSocket = "/var/run/docker.sock"
 type service struct {
 	Build               struct{ Context, Dockerfile string }
 	Command             []string
+	Healthcheck         struct{ Test []string }
 	Labels, Environment map[string]string
 	Networks            map[string]*struct{}
 	Volumes             []struct{ Type, Source, Target string }
@@ -87,8 +88,14 @@ func TestComposeWithTraefik(t *testing.T) {
 	if !slices.Contains(proxy.Command, "--providers.docker.endpoint=unix://"+dockerSocket) {
 		t.Fatal("the example names no Docker endpoint to replace, so Traefik would use this machine's")
 	}
-	c.startTraefik(t, s.proxy.public, proxy.Command...)
+	c.startTraefik(t, "traefik", s.proxy.public, proxy.Command...)
 	s.check(t)
+
+	command := proxy.Healthcheck.Test
+	path, onMetricsPort := strings.CutPrefix(command[len(command)-1], "http://127.0.0.1:9180")
+	testbed.Eventually(t, patience, "the health check to pass", func() bool {
+		return onMetricsPort && client{addr: s.proxy.metrics}.do(t, "GET "+path).body == "ready\n"
+	})
 }
 
 func (s *stack) check(t *testing.T) {

@@ -40,6 +40,15 @@ func decode[T any](t *testing.T, text string) T {
 	return value
 }
 
+func encode(t *testing.T, value fields) string {
+	t.Helper()
+	text, err := yaml.Marshal(value)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
 // output runs a command to its end, and returns its standard output.
 func output(t *testing.T, cmd *exec.Cmd) string {
 	t.Helper()
@@ -149,8 +158,8 @@ func (c *container) startCaddy(t *testing.T, addr string, command ...string) *te
 }
 
 // startTraefik keeps Traefik from calling home.
-func (c *container) startTraefik(t *testing.T, addr string, args ...string) {
+func (c *container) startTraefik(t *testing.T, program, addr string, args ...string) {
 	t.Helper()
-	c.start(t, addr, testbed.Program(t, "traefik"),
+	c.start(t, addr, testbed.Program(t, program),
 		append([]string{"--global.checkNewVersion=false", "--global.sendAnonymousUsage=false"}, args...)...)
 }

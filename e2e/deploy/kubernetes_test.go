@@ -29,6 +29,9 @@ func TestKubernetes(t *testing.T) {
 	redisAddr, backend := c.startRedis(t, command), proxytest.NewBackend(t, nil).Addr
 	k.pointServiceAt(t, backend)
 	k.storePlugin(t)
+	k.applyChart(t)
+
+	t.Run("every workload survives a drain and a rollout", k.checkWorkloads)
 
 	t.Run("Caddy and Traefik share their counts", func(t *testing.T) {
 		replicas := []replica{k.startCaddy(t, redisAddr, backend), k.startCaddy(t, redisAddr, backend), k.startTraefik(t, redisAddr, "traefik")}
@@ -39,6 +42,7 @@ func TestKubernetes(t *testing.T) {
 		checkMetric(t, replicas[0], "peakquota_capacity")
 		checkRedis(t, redisAddr, k.secret(t, "redis", "password"))
 	})
+	t.Run("a new Traefik is ready only with valid middlewares", k.checkReadiness)
 	k.kubectl(t, "", "delete", "ingressroute.traefik.io/api") // Each example below has a route of its own.
 	t.Run("an HTTPRoute limits the rule that has the filter", func(t *testing.T) { k.checkGateway(t, redisAddr) })
 	t.Run("the entry point limits an Ingress of class nginx", func(t *testing.T) { k.checkIngressOfClassNginx(t, redisAddr) })

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/peakquota/peakquota/internal/testbed/kubetest"
 )
 
@@ -44,9 +42,12 @@ type podContainer struct {
 		Name   string
 		Number string `yaml:"containerPort"`
 	}
-	ReadinessProbe struct {
-		HTTPGet struct{ Path, Port string } `yaml:"httpGet"`
-	} `yaml:"readinessProbe"`
+	ReadinessProbe probe `yaml:"readinessProbe"`
+}
+
+type probe struct {
+	HTTPGet struct{ Path, Port string } `yaml:"httpGet"`
+	Timeout int                         `yaml:"timeoutSeconds"`
 }
 
 func (c podContainer) port(t *testing.T, name string) string {
@@ -129,13 +130,10 @@ func (k cluster) project(t *testing.T, configMap string, c *container, folder st
 // checkPod has the server judge the parts of a PodSpec that Helm values hold.
 func (k cluster) checkPod(t *testing.T, spec fields) {
 	t.Helper()
-	manifest, err := yaml.Marshal(fields{
+	manifest := encode(t, fields{
 		"apiVersion": "v1", "kind": "PodTemplate", "metadata": fields{"name": "values"}, "template": fields{"spec": spec},
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	k.kubectl(t, string(manifest), "create", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "--filename=-")
+	k.kubectl(t, manifest, "create", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "--filename=-")
 }
 
 func unbase64(t *testing.T, text string) string {

@@ -5,7 +5,7 @@ http:
     peakquota-metrics:
       entryPoints:
         - peakquota-metrics
-      rule: Path(`/metrics`)
+      rule: Path(`/metrics`) || Path(`/ready`)
       middlewares:
         - peakquota-metrics
       service: noop@internal

@@ -24,6 +24,10 @@ services:
       - ../../../traefikplugin:/plugins-local/src/github.com/peakquota/peakquota/traefikplugin:ro
       - ../../monitoring/traefik.yml:/etc/traefik/metrics.yml:ro
       - /var/run/docker.sock:/var/run/docker.sock:ro
+    # The proxy does not become healthy while a peakquota middleware is invalid.
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9180/ready"]
+      interval: 5s
     ports:
       - 127.0.0.1:8080:8000
     networks: [default, counts]

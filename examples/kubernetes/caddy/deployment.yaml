@@ -40,7 +40,8 @@ spec:
               port: peakquota
             periodSeconds: 5
             timeoutSeconds: 5
-          # The limit has room for the 385 MB that max_clients allows: see docs/performance.md#sizing.
+          # The CPU serves 500 requests a second, and the limit has room for the 385 MB of counts
+          # that max_clients allows: see docs/performance.md.
           resources:
             requests:
               cpu: 100m

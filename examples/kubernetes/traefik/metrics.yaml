@@ -1,4 +1,4 @@
-# The plugin's metrics, on the entry point that values.yaml adds for them.
+# The plugin's metrics and its answer to the startup probe, on the entry point that values.yaml adds for them.
 apiVersion: traefik.io/v1alpha1
 kind: Middleware
 metadata:
@@ -16,7 +16,9 @@ spec:
   entryPoints: [peakquota]
   routes:
     - kind: Rule
-      match: Path(`/metrics`)
+      match: Path(`/metrics`) || Path(`/ready`)
+      # An Ingress that names no entry point is served here too, and must not get the probe.
+      priority: 1000000
       middlewares:
         - name: metrics
       services:
