@@ -3,7 +3,9 @@ package docs
 import (
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,12 +17,20 @@ import (
 	"github.com/peakquota/peakquota/internal/testbed"
 )
 
-// fileNames says what a whole config in each language would be called. The manual
-// fences a fragment as text.
+// fileNames says what a config in each language would be called. The manual
+// fences what cannot be loaded as text.
 var fileNames = map[string]string{"caddyfile": "Caddyfile", "yaml": "config.yml", "toml": "config.toml"}
 
 // hasLimit tells a policy from a config that only names the plugin.
 var hasLimit = regexp.MustCompile(`\b(window|bucket|quota|concurrent)["':= ]+\d`)
+
+// inSite puts a Caddyfile that shows only its zones in a site, as the manual tells the reader to.
+func inSite(text string) string {
+	if !strings.HasPrefix(text, "peakquota ") && !strings.HasPrefix(text, "route {") {
+		return text
+	}
+	return "api.example.com {\n" + text + "reverse_proxy app:8080\n}\n"
+}
 
 func TestEveryConfigLoads(t *testing.T) {
 	t.Parallel()
@@ -32,6 +42,7 @@ func TestEveryConfigLoads(t *testing.T) {
 				continue
 			}
 			t.Run(fmt.Sprintf("%s:%d", p.path, b.line), func(t *testing.T) {
+				b.text = inSite(b.text)
 				_, err := configfile.Parse(name, b.text)
 				if err != nil && (!errors.Is(err, configfile.ErrNoZone) || hasLimit.MatchString(b.text)) {
 					t.Error(err)
@@ -52,7 +63,7 @@ func TestEveryConfigLoads(t *testing.T) {
 func TestBothSyntaxesSayTheSame(t *testing.T) {
 	t.Parallel()
 	var pairs []pair
-	for _, name := range []string{"recipes", "settings", "traffic", "paid-api"} {
+	for _, name := range []string{"getting-started", "recipes", "traffic", "paid-api", "jwt"} {
 		pairs = append(pairs, readPairs(t, "docs/"+name+".md")...)
 	}
 	for _, p := range pairs {
@@ -66,12 +77,26 @@ func TestBothSyntaxesSayTheSame(t *testing.T) {
 	}
 }
 
+func TestTheREADMEsConfigsHaveNoWarnings(t *testing.T) {
+	t.Parallel()
+	var zones []string
+	for _, b := range readPage(t, "README.md").blocks {
+		if b.language == "caddyfile" {
+			zones = append(zones, policies(t, "Caddyfile", inSite(b.text))...)
+		}
+	}
+	if len(zones) == 0 {
+		t.Error("the README has no config")
+	}
+}
+
 // A pair is one config in both syntaxes.
 type pair struct {
 	heading, caddyfile, yaml string
 }
 
-// readPairs reads a page on which every Caddyfile is followed by its YAML.
+// readPairs returns each Caddyfile of a page with its YAML. That is the next block, or else
+// testdata/traefik/PAGE/HEADING.yml.
 func readPairs(t *testing.T, path string) []pair {
 	t.Helper()
 	var pairs []pair
@@ -80,10 +105,18 @@ func readPairs(t *testing.T, path string) []pair {
 		if b.language != "caddyfile" {
 			continue
 		}
-		if i+1 == len(blocks) || blocks[i+1].language != "yaml" {
-			t.Fatalf("%s:%d has no YAML after it", path, b.line)
+		p := pair{heading: b.heading, caddyfile: inSite(b.text)}
+		if i+1 < len(blocks) && blocks[i+1].language == "yaml" {
+			p.yaml = blocks[i+1].text
+		} else {
+			page := strings.TrimSuffix(filepath.Base(path), ".md")
+			yaml, err := os.ReadFile(filepath.Join("testdata", "traefik", page, anchor(b.heading)+".yml"))
+			if err != nil {
+				t.Fatalf("%s:%d has no YAML: %v", path, b.line, err)
+			}
+			p.yaml = string(yaml)
 		}
-		pairs = append(pairs, pair{heading: b.heading, caddyfile: b.text, yaml: blocks[i+1].text})
+		pairs = append(pairs, p)
 	}
 	if len(pairs) == 0 {
 		t.Fatalf("%s has no configs", path)

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -29,9 +28,6 @@ func TestTheJWTExampleDoesWhatItSays(t *testing.T) {
 	}
 	const bearer = "Authorization: Bearer "
 	example := readPairs(t, "docs/jwt.md")[0]
-	if caddy, traefik := policies(t, "Caddyfile", example.caddyfile), policies(t, "config.yml", example.yaml); !slices.Equal(caddy, traefik) {
-		t.Errorf("the two configs differ:\n  Caddy: %s\nTraefik: %s", caddy, traefik)
-	}
 
 	for _, kind := range []proxytest.Kind{proxytest.Caddy, proxytest.Traefik} {
 		t.Run(string(kind), func(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -19,31 +20,31 @@ type migration struct {
 	theirs, ours map[string]any
 }
 
-// readMigration reads the two blocks under a heading of docs/migrating.md.
-func readMigration(t *testing.T, heading string) migration {
+// readMigration reads the first row of the table about one of Traefik's middlewares in docs/migrating.md.
+func readMigration(t *testing.T, middleware string) migration {
 	t.Helper()
-	var m migration
-	var file struct {
-		HTTP struct {
-			Middlewares struct {
-				API struct {
-					Plugin struct{ Peakquota map[string]any }
-				}
-			}
-		}
+	_, table, _ := strings.Cut(readPage(t, "docs/migrating.md").prose, "| `"+middleware+"` | peakquota |\n|---|---|\n")
+	row, _, _ := strings.Cut(table, "\n")
+	cells := strings.Split(row, "|")
+	if len(cells) != 4 {
+		t.Fatalf("the page has no table about %s", middleware)
 	}
-	for _, b := range readPage(t, "docs/migrating.md").blocks {
-		if b.heading != heading {
-			continue
-		}
-		if err := yaml.Unmarshal([]byte(b.text), map[string]any{"text": &m.theirs, "yaml": &file}[b.language]); err != nil {
+	limit, zone, _ := strings.Cut(cells[2], "on the zone")
+	m := migration{theirs: map[string]any{middleware: settingsIn(t, cells[1])}, ours: settingsIn(t, zone)}
+	m.ours["limits"] = map[string]any{"migrated": settingsIn(t, limit)}
+	return m
+}
+
+// settingsIn reads each `name: value` of a text.
+func settingsIn(t *testing.T, text string) map[string]any {
+	t.Helper()
+	settings := map[string]any{}
+	for _, code := range inlineCode.FindAllString(text, -1) {
+		if err := yaml.Unmarshal([]byte(strings.Trim(code, "`")), &settings); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if m.ours = file.HTTP.Middlewares.API.Plugin.Peakquota; m.theirs == nil || m.ours == nil {
-		t.Fatalf("%q needs a text block with Traefik's middleware, and a yaml block with ours, named api", heading)
-	}
-	return m
+	return settings
 }
 
 // zoneRoute serves /name through a zone of that name with these settings.
@@ -55,7 +56,7 @@ func zoneRoute(name string, settings map[string]any) proxytest.Route {
 
 func TestTheMigrationFromRateLimit(t *testing.T) {
 	t.Parallel()
-	m := readMigration(t, "Traefik's `rateLimit`")
+	m := readMigration(t, "rateLimit")
 	withoutDelay := maps.Clone(m.ours)
 	delete(withoutDelay, "delay")
 	p := proxytest.Start(t, proxytest.Traefik, proxytest.Options{},
@@ -97,7 +98,7 @@ func TestTheMigrationFromRateLimit(t *testing.T) {
 
 func TestTheMigrationFromInFlightReq(t *testing.T) {
 	t.Parallel()
-	m := readMigration(t, "Traefik's `inFlightReq`")
+	m := readMigration(t, "inFlightReq")
 	release := make(chan struct{})
 	defer close(release)
 	backend := proxytest.NewBackend(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {

@@ -13,7 +13,7 @@ import (
 	"github.com/peakquota/peakquota/internal/testbed/proxytest"
 )
 
-// TestRecipesDoWhatTheySay serves each recipe as it is printed, with only its
+// TestRecipesDoWhatTheySay serves each recipe in both syntaxes, with only its
 // addresses changed to ones on loopback.
 func TestRecipesDoWhatTheySay(t *testing.T) {
 	t.Parallel()

@@ -10,7 +10,7 @@ import (
 
 // A bound is the most of something that a configuration may have. The bounds
 // keep time and memory small for any input, and are far above real files.
-// docs/choosing-limits.md lists them.
+// They apply to all files together, and docs/choosing-limits.md sends users here.
 type bound struct {
 	max  int
 	unit string
