@@ -3,7 +3,8 @@ package store_test
 import (
 	"errors"
 	"fmt"
-	"runtime"
+	"runtime/pprof"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -72,12 +73,20 @@ func TestHealthChecksGoOnAfterAPanic(t *testing.T) {
 	})
 }
 
+// goroutines counts the stacks of a dump. runtime.NumGoroutine would also count those
+// that have ended, for as long as the garbage collector is freeing their stacks.
+func goroutines() int {
+	var stacks strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&stacks, 2) // A Builder cannot fail.
+	return strings.Count("\n"+stacks.String(), "\ngoroutine ")
+}
+
 // This test counts goroutines, so it does not run in parallel.
 func TestAFloodOnShardsStartsNoGoroutineForEachRequest(t *testing.T) {
 	const requests, twoKeys = 1000, `"limits": {"k": {"window": "5/1m"}, "address": {"window": "5/1m", "key": "ip"}}`
 	onSlowRedis(t, &redisconn.Config{Timeout: 250 * time.Millisecond, Sharded: true}, redisWithLatency(100*time.Millisecond), twoKeys, func(t *testing.T, r *rig) {
 		var waiting atomic.Int64
-		before := runtime.NumGoroutine()
+		before := goroutines()
 		for i := range requests {
 			waiting.Add(1)
 			go func() {
@@ -87,7 +96,7 @@ func TestAFloodOnShardsStartsNoGoroutineForEachRequest(t *testing.T) {
 		}
 		for range 20 {
 			synctest.Wait()
-			if extra := runtime.NumGoroutine() - before - int(waiting.Load()); extra > 20 {
+			if extra := goroutines() - before - int(waiting.Load()); extra > 20 {
 				t.Fatalf("%d goroutines beside those of the requests", extra)
 			}
 			time.Sleep(50 * time.Millisecond)
