@@ -168,6 +168,24 @@ var redisStops = map[string]func(*site){
 		server.Restart()
 		s.eventually("GET / | From: 198.51.100.1:1 => 200")
 	},
+	"the report of a mistake": func(s *site) {
+		server := redistest.Start(s.t)
+		s.store = server.URL()
+		await := func(what string, reported bool) {
+			testbed.Eventually(s.t, patience, what, func() bool {
+				stored := server.Client().Get(s.t.Context(), "peakquota:invalid:v1").Val()
+				return reported == strings.Contains(stored, `{"name":"`+s.zone+`","error":"onError: \"…\"`)
+			})
+		}
+		s.load(`{"limits": {"m": {"window": "1/1h"}}}`)
+		s.load(`{"onError": "typo", "limits": {"m": {"window": "1/1h"}}}`)
+		await("the report", true)
+		s.load(`{"limits": {"m": {"window": "1/1h"}}}`)
+		await("its withdrawal", false)
+
+		s.limiter = s.plugin.Middleware(s.t.Context(), s.t, http.NotFoundHandler(), map[string]string{"serve": "metrics"}, "metrics")
+		s.eventually("GET /ready => 200")
+	},
 	"Sentinel over TLS": func(s *site) {
 		dir, err := os.MkdirTemp(os.Getenv("PEAKQUOTA_SECRETS_DIR"), "tls")
 		if err != nil {
