@@ -136,6 +136,8 @@ linters:
           files: ["${base-path}/core/internal/report/*.go", "!$test"]
           allow:
             - $gostd
+            - github.com/peakquota/peakquota/core/internal/backend$
+            - github.com/peakquota/peakquota/core/internal/ints$
             - github.com/peakquota/peakquota/core/policy$
             - github.com/peakquota/peakquota/core/redisconn$
             - github.com/peakquota/peakquota/core/internal/panics$

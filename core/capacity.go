@@ -65,11 +65,16 @@ func waitForTicket(d *Decision, p *capacity.Place, claim *queue.Request) {
 	}
 }
 
+// meterLate times a slow request that has passed without a ticket.
+func meterLate(d *Decision) {
+	capacity.MeterLate(d.visit.place, claimOf(d, false), time.Since(d.visit.started))
+}
+
 // claimOf describes a request to the queue.
 func claimOf(d *Decision, upload bool) *queue.Request {
 	compiled, r := d.visit.engine.rules, d.visit.request
 	claim := &queue.Request{
-		Client: d.Client, Address: d.visit.origin, Shape: backend.Shape(r.HTTP.Method, r.URL.Path),
+		Client: d.Client, Name: usageName(d.visit, d.Client), Address: d.visit.origin, Shape: backend.Shape(r.HTTP.Method, r.URL.Path),
 		Weight: rules.Weight(compiled, r), Wait: queue.AutoWait, Upload: upload, Force: d.Result == Exempt,
 	}
 	if setting := compiled.Policy.Capacity; setting.HasWait {

@@ -51,7 +51,8 @@ type Decision struct {
 	// then moves the clock on by this much, and passes this decision to [Zone.DecideAfter].
 	Wait time.Duration
 
-	lackedRoom bool // Violated or Shadowed names a limit
+	lackedRoom bool   // Violated or Shadowed names a limit
+	cause      *cause // of a refusal by a limit or a block
 
 	headers respond.Headers
 	body    *respond.Body // nil if the request may pass
@@ -132,9 +133,9 @@ func (d *Decision) ReadsOn() bool { return d.visit.readsOn() }
 // Responding tells the zone that the response starts, with this final status and header. A
 // stream or a slow download then gives up its place in a capacity, and a charge is corrected
 // without waiting for the body. It must not be called after [Decision.Finish], or at the same time.
-func (d *Decision) Responding(status int, h http.Header) { d.visit.responding(status, h) }
+func (d *Decision) Responding(status int, h http.Header) { responding(d, status, h) }
 
 // Finish tells the zone that the request has ended, in whatever way: with a response, an
 // error, a panic or a client that hung up. Only the first call counts, and it does nothing
 // unless the policy needs to know.
-func (d *Decision) Finish(o Outcome) { d.visit.finish(o.Status, o.Header) }
+func (d *Decision) Finish(o Outcome) { finish(d, o.Status, o.Header) }

@@ -7,6 +7,7 @@ import (
 	"github.com/peakquota/peakquota/core/internal/blocks"
 	"github.com/peakquota/peakquota/core/internal/capacity"
 	"github.com/peakquota/peakquota/core/internal/charge"
+	"github.com/peakquota/peakquota/core/internal/identity"
 	"github.com/peakquota/peakquota/core/internal/jwt"
 	"github.com/peakquota/peakquota/core/internal/lease"
 	"github.com/peakquota/peakquota/core/internal/queue"
@@ -30,6 +31,8 @@ type engine struct {
 	clock    func() time.Time
 	setClock bool // the clock is the caller's, so nothing waits or runs in the background
 	log      *stats.SharedLog
+
+	mayHoldPassword bool // the zone's key
 
 	store *store.Store
 	local *store.Store           // in this process; it is also store, unless there is a Redis
@@ -70,7 +73,7 @@ func newZoneState(p *policy.Policy) *zoneState {
 func newEngine(r *rules.Rules, state *zoneState, redis *redisstore.Connection, clock func() time.Time, log *slog.Logger) *engine {
 	e := &engine{
 		zone: r.Policy.Zone, policy: r.Policy, rules: r, layouts: respond.NewLayouts(r.Policy), state: state,
-		clock: clock, setClock: clock != nil, log: stats.NewSharedLog(log), redis: redis,
+		clock: clock, setClock: clock != nil, log: stats.NewSharedLog(log), redis: redis, mayHoldPassword: identity.MayHoldPassword(r.Key),
 	}
 	if clock == nil {
 		e.clock = time.Now

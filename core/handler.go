@@ -47,8 +47,8 @@ func serveAndFinish(d *Decision, next http.Handler, w http.ResponseWriter, r *ht
 
 func serveUnobserved(d *Decision, next http.Handler, w http.ResponseWriter, r *http.Request) {
 	respond.SetHeaders(w.Header(), d.headers, d.origin)
-	defer finishUnobserved(d.visit) // A proxy panics to abort a response.
+	defer finishUnobserved(d) // A proxy panics to abort a response.
 	next.ServeHTTP(w, r)
 }
 
-func finishUnobserved(v *visit) { v.finish(0, nil) }
+func finishUnobserved(d *Decision) { finish(d, 0, nil) }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/peakquota/peakquota/core/internal/identity"
+	"github.com/peakquota/peakquota/core/internal/report"
 	"github.com/peakquota/peakquota/core/internal/respond"
 	"github.com/peakquota/peakquota/core/internal/rules"
 	"github.com/peakquota/peakquota/core/internal/store"
@@ -109,10 +110,11 @@ func checkKeys(d *Decision, q *store.Question, names *identity.Names) *store.Que
 	return q
 }
 
-func rejectAmbiguous(d *Decision, cause error) {
+func rejectAmbiguous(d *Decision, why error) {
 	if !d.visit.engine.policy.Shadow {
 		d.Result, d.Status = Refused, http.StatusBadRequest
-		d.body = respond.Ambiguous(cause)
+		d.body = respond.Ambiguous(why)
+		d.cause = &cause{reason: report.Ambiguous}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/peakquota/peakquota/core/internal/identity"
 	"github.com/peakquota/peakquota/core/internal/jwt"
+	"github.com/peakquota/peakquota/core/internal/report"
 	"github.com/peakquota/peakquota/core/internal/rules"
 	"github.com/peakquota/peakquota/core/internal/stats"
 	"github.com/peakquota/peakquota/core/internal/store"
@@ -61,11 +62,11 @@ func WriteMetrics(w io.Writer) error {
 
 // record counts a request's last decision in the metrics and in usage.
 func record(d *Decision, v *visit, e *engine) {
-	event := &stats.Event{Result: string(d.Result), Client: d.Client, Passed: d.Status == 0, Started: v.started}
+	event := &report.Request{Result: string(d.Result), Client: d.Client, Started: v.started}
 	if e.policy.ShowKeys {
 		showKey(event, v)
 	}
-	if d.lackedRoom {
+	if d.lackedRoom || d.Status != 0 {
 		recordRefusal(e, d, event)
 	}
 	stats.Record(e.recorder, event)
@@ -74,7 +75,7 @@ func record(d *Decision, v *visit, e *engine) {
 // withPublicName keeps the fingerprint of a password out of the finished decision.
 func withPublicName(e *engine, next step) step {
 	key := e.rules.Key
-	if !identity.MayHoldPassword(key) {
+	if !e.mayHoldPassword {
 		return next
 	}
 	return func(d *Decision) {
@@ -83,15 +84,18 @@ func withPublicName(e *engine, next step) step {
 	}
 }
 
-func showKey(event *stats.Event, v *visit) {
+func showKey(event *report.Request, v *visit) {
 	if event.Client != "" {
-		event.Client = identity.ShownName(v.engine.rules.Key, v.request)
+		event.Client = usageName(v, event.Client)
 	}
 }
 
-// recordRefusal counts the limits that lacked room, and logs a sample of such requests.
-func recordRefusal(e *engine, d *Decision, event *stats.Event) {
-	event.LackedRoom = true
+// recordRefusal notes why a request was refused. It counts the limits that lacked room, and logs a sample of such requests.
+func recordRefusal(e *engine, d *Decision, event *report.Request) {
+	event.Verdict = verdictOf(d)
+	if !d.lackedRoom {
+		return
+	}
 	for _, limit := range d.Violated {
 		stats.CountRefusal(e.state.counters, limit, e.policy.Shadow)
 	}

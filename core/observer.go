@@ -51,7 +51,7 @@ func serveObserved(d *Decision, next http.Handler, w http.ResponseWriter, r *htt
 }
 
 func end(o *observer) {
-	o.decision.visit.finish(o.status, o.inner.Header())
+	finish(o.decision, o.status, o.inner.Header())
 	// After a failed round trip, older proxies may still pass a 1xx to the writer.
 	if o.status > 0 && o.status < charge.StatusClientLeft {
 		observers.Put(o)
@@ -81,7 +81,7 @@ func begin(o *observer, status int) http.Header {
 	h := o.inner.Header()
 	o.status = status
 	o.unsent = -1
-	o.decision.visit.responding(status, h)
+	responding(o.decision, status, h)
 	d := o.decision
 	for d.later != nil {
 		d = d.later

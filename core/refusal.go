@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/peakquota/peakquota/core/internal/ints"
+	"github.com/peakquota/peakquota/core/internal/report"
 	"github.com/peakquota/peakquota/core/internal/respond"
 	"github.com/peakquota/peakquota/core/internal/rules"
 	"github.com/peakquota/peakquota/core/internal/store"
@@ -37,7 +38,9 @@ func applyRefusals(d *Decision, a *store.Answer) {
 	if p.Shadow {
 		return
 	}
+	d.cause = causeOf(d, a, longest)
 	if foundBlock(a) {
+		d.cause.reason = report.Blocked
 		answerBlocked(d)
 		return
 	}

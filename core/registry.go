@@ -168,6 +168,9 @@ func (r *registry) engineFor(id string, prepared *rules.Rules, o Options) *engin
 	if p.Capacity != nil {
 		useGate(ref.engine)
 	}
+	if p.Redis != nil {
+		startReports(ref.engine, ref.reporter)
+	}
 	if p.JWT != nil {
 		r.startVerifier(ref)
 	}
@@ -193,7 +196,6 @@ func (r *registry) startWithRedis(ref *engineRef, zone *zoneRef, prepared *rules
 		e.log.Logger().Warn("cannot report usage", "zone", p.Zone, "error", err.Error(), redisstore.AdviceField, redisconn.Advice(err))
 	})
 	e.recorder = stats.NewRecorder(zone.state.counters, ref.reporter)
-	ref.reporter.Start(func() { e.recorder.Flush() })
 }
 
 func (r *registry) zoneFor(p *policy.Policy) *zoneRef {

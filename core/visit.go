@@ -53,9 +53,13 @@ func (v *visit) forward(r *http.Request) *http.Request {
 func (v *visit) readsOn() bool { return v.charge != nil && charge.ReadsOn(v.charge) }
 
 // responding is called when the response starts. Every proxy's responses are judged here.
-func (v *visit) responding(status int, h http.Header) {
+func responding(d *Decision, status int, h http.Header) {
+	v := d.visit
 	if v.place != nil {
 		capacity.Responding(v.place, status, h)
+		if v.place.Late != nil {
+			meterLate(d)
+		}
 	}
 	if v.charge != nil {
 		charge.Responding(v.charge, status, h)
@@ -63,12 +67,16 @@ func (v *visit) responding(status int, h http.Header) {
 }
 
 // finish is called when the request has ended. A second call does nothing.
-func (v *visit) finish(status int, h http.Header) {
+func finish(d *Decision, status int, h http.Header) {
+	v := d.visit
 	if v.seat != nil {
 		leaveSeat(v)
 	}
 	if p := v.place; p != nil && (p.Group != nil || p.Ticket != nil) {
 		capacity.Finish(p, status, h)
+		if p.Late != nil {
+			meterLate(d)
+		}
 	}
 	if v.charge != nil {
 		charge.Finish(v.charge, status, h)

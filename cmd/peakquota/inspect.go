@@ -10,9 +10,12 @@ import (
 func inspectCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "inspect ZONE",
-		Short: "Show what one client has left",
+		Short: "Show what one client has left, and why it was refused",
 		Long: `Show what one client has left of each limit, with its overrides, its bans and
 its requests in progress. Looking does not use up any of its allowance.
+
+It also lists the client's refusals and sheds of the last two hours: the minute,
+the limit and the number of requests.
 
 Only a request says which plan a client is in. Use --plan to see that plan's
 limits and sizes. Without it, the limits that the client has used come first.`,

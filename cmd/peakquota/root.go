@@ -77,6 +77,9 @@ type textual = display.Result
 
 func printResult(cmd *cobra.Command, result display.Result) error {
 	if wantsJSON(cmd) {
+		if remarked, ok := result.(display.Remarked); ok {
+			cmd.PrintErr(remarked.Remark())
+		}
 		return display.JSON(cmd.OutOrStdout(), result)
 	}
 	_, err := io.WriteString(cmd.OutOrStdout(), result.Text())

@@ -19,6 +19,10 @@ func usageCommand() *cobra.Command {
 		Long: `Chart a zone's requests by hour of the day, added up over all days and replicas.
 Use it to see whether traffic peaks when the policy expects it to.
 
+Refused and shed requests are shown apart, each with the number of clients. In
+a zone with a capacity, DEMAND is the workers that the hour's busiest minute
+needed, and WORKERS is how many the backend was found to have.
+
 The chart marks the peak, which is the schedule of the limit named "peak". If
 there is no such limit, it is the schedule of the limits with "during", or
 failing that, of those with "outside".`,

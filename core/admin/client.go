@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -21,7 +22,11 @@ type Client struct {
 	Blockable bool
 
 	keys []*identity.Key // those that have its source
+	user string          // its name in reports, if its key holds a password
 }
+
+// PublicName returns the name under which the client's refusals are recorded.
+func (c Client) PublicName() string { return cmp.Or(c.user, c.ID) }
 
 // SharesKeyWith reports whether two clients come from sources of one key. They are then two ways to
 // send one credential, such as a header and a bearer token.
@@ -129,6 +134,7 @@ func (a *Admin) sources() []*identity.Source {
 
 func (a *Admin) clientOf(s *identity.Source, value string) Client {
 	c := Client{ID: identity.Fingerprint(s.Label + value), Source: strings.TrimSuffix(s.Label, "="), Blockable: true}
+	c.user = s.UserName(value)
 	for _, k := range a.keys() {
 		if slices.ContainsFunc(k.Sources, func(own *identity.Source) bool { return own.Label == s.Label }) {
 			c.keys = append(c.keys, k)

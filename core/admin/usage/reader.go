@@ -1,12 +1,12 @@
 // Package usage reads what the proxies report to Redis: the policies that they run, their
-// shares of a capacity, and each hour's totals and heaviest clients.
+// shares of a capacity, and the traffic of each minute and hour.
 //
 // Like package admin, it is a part of the CLI and can change in any release.
 package usage
 
 import (
-	"errors"
 	"fmt"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -18,6 +18,9 @@ import (
 
 // Retention is how long Redis keeps an hour's usage, and knows a zone that no replica runs.
 const Retention = report.Retention
+
+// MinuteRetention is how far back a period can be told by the minute.
+const MinuteRetention = report.MinuteRetention
 
 // A Reader reads what the proxies have reported, and changes nothing.
 type Reader struct {
@@ -47,17 +50,6 @@ type Presence struct {
 	// the zone is unknown.
 	Last     string
 	LastSeen time.Time
-}
-
-// A Count is a number of requests, by outcome.
-type Count struct {
-	Allowed, Refused int64
-}
-
-// A Quarter is the requests of fifteen minutes.
-type Quarter struct {
-	Start time.Time
-	Count Count
 }
 
 // Zones returns the names of the zones published within Retention, sorted.
@@ -131,77 +123,75 @@ func (r *Reader) readList(key string) (map[string]item, error) {
 	return items, nil
 }
 
-// Totals returns the quarters that had requests, in order, of every hour (of
-// UTC) from the one that holds from to the one that holds to. They count every
-// request that was reported.
-func (r *Reader) Totals(zone string, from, to time.Time) ([]Quarter, error) {
-	keys, texts, err := r.hours(zone, from, to, "totals")
-	if err != nil {
-		return nil, err
+// read passes the text of each key to parse, which reports whether it could read it. A key that is missing has
+// the text "". With "totals" as the part, a list has only its first line.
+func (r *Reader) read(keys []string, part string, parse func(i int, text string) bool) error {
+	calls := make([]redisconn.Call, len(keys))
+	for i, key := range keys {
+		calls[i] = redisconn.Call{Script: report.ReadScript, Keys: []string{key}, Args: []string{part}}
 	}
-	var quarters []Quarter
-	for i, text := range texts {
-		counts, ok := parseQuarters(text)
-		if !ok {
-			return nil, damaged(keys[i])
+	i := 0
+	for some := range slices.Chunk(calls, readsAtOnce) {
+		texts, err := report.Run(r.conn, r.config.Timeout, some)
+		if err != nil {
+			return err
 		}
-		for q, count := range counts {
-			if count.Allowed+count.Refused > 0 {
-				start := from.Truncate(time.Hour).Add(time.Duration(4*i+q) * 15 * time.Minute)
-				quarters = append(quarters, Quarter{Start: start, Count: count})
+		for _, text := range texts {
+			if !parse(i, text) {
+				return damaged(keys[i])
 			}
+			i++
 		}
 	}
-	return quarters, nil
+	return nil
 }
 
-// parseQuarters reads an hour's first line. An hour without requests has none.
-func parseQuarters(line string) ([]Count, bool) {
-	fields := strings.Fields(line)
-	if len(fields) != 9 {
-		return nil, line == ""
+// readsAtOnce keeps a long period from holding up the proxies' calls.
+const readsAtOnce = 64
+
+// steps returns the starts of the minutes or hours from the one that holds from to the one that holds to.
+func steps(from, to time.Time, step time.Duration) []time.Time {
+	var starts []time.Time
+	for start := from.Truncate(step); !start.After(to); start = start.Add(step) {
+		starts = append(starts, start)
 	}
-	var counts []Count
-	for q := 0; q < 4; q++ {
-		count, err := parseCount(fields[2*q], fields[2*q+1])
-		if err != nil {
+	return starts
+}
+
+func (r *Reader) hourKeys(list string, starts []time.Time) []string {
+	return r.keys(report.HourKey, list, starts, time.Hour)
+}
+
+func (r *Reader) minuteKeys(list string, starts []time.Time) []string {
+	return r.keys(report.MinuteKey, list, starts, time.Minute)
+}
+
+func (r *Reader) keys(name func(prefix, list string, number int64) string, list string, starts []time.Time, step time.Duration) []string {
+	keys := make([]string, len(starts))
+	for i, start := range starts {
+		keys[i] = name(r.config.Prefix, list, start.UnixMilli()/step.Milliseconds())
+	}
+	return keys
+}
+
+// numbers reads whole numbers with spaces between them.
+func numbers(text string) ([]int64, bool) {
+	var all []int64
+	for _, field := range strings.Fields(text) {
+		n, err := strconv.ParseInt(field, 10, 64)
+		if err != nil || n < 0 {
 			return nil, false
 		}
-		counts = append(counts, count)
+		all = append(all, n)
 	}
-	return counts, true
-}
-
-// hours returns the keys and texts of a range of hours.
-func (r *Reader) hours(zone string, from, to time.Time, part string) ([]string, []string, error) {
-	if to.Sub(from) > Retention {
-		return nil, nil, errors.New("usage is kept for 8 days")
-	}
-	var keys []string
-	var calls []redisconn.Call
-	for number := from.UnixMilli() / time.Hour.Milliseconds(); number <= to.UnixMilli()/time.Hour.Milliseconds(); number++ {
-		key := report.HourKey(r.config.Prefix, zone, number)
-		keys = append(keys, key)
-		calls = append(calls, redisconn.Call{Script: report.ReadHourScript, Keys: []string{key}, Args: []string{part}})
-	}
-	texts, err := report.Run(r.conn, r.config.Timeout, calls)
-	return keys, texts, err
-}
-
-func parseCount(requests, refusals string) (Count, error) {
-	all, err := strconv.ParseInt(requests, 10, 64)
-	if err != nil {
-		return Count{}, err
-	}
-	refused, err := strconv.ParseInt(refusals, 10, 64)
-	return Count{Allowed: all - refused, Refused: refused}, err
+	return all, true
 }
 
 func lines(text string) []string {
 	if text == "" {
 		return nil
 	}
-	return strings.Split(text, "\n")
+	return strings.Split(strings.TrimSuffix(text, "\n"), "\n")
 }
 
 func damaged(key string) error {

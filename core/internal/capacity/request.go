@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/peakquota/peakquota/core/internal/backend"
 	"github.com/peakquota/peakquota/core/internal/queue"
@@ -17,6 +18,10 @@ type Place struct {
 
 	Group  *queue.Group
 	Ticket *queue.Ticket
+
+	// Late is set when the request has left this Group, and may have been slow. [MeterLate] must follow.
+	Late    *queue.Group
+	outcome backend.Outcome
 }
 
 // Take gets a Ticket for a request, and waits if it must. The Ticket says whether the request is to
@@ -53,7 +58,9 @@ func (u *upload) Close() error { return u.body.Close() }
 // Responding frees the place of a request whose response starts, unless the backend is still at work.
 func Responding(p *Place, status int, h http.Header) {
 	if p.Group != nil && status < statusClientLeft && !p.HoldToEnd {
-		queue.Leave(p.Queue, p.Group)
+		if queue.Leave(p.Queue, p.Group) {
+			noteLate(p, outcomeOf(p.Request, status, h))
+		}
 		p.Group = nil
 	} else {
 		respondingWith(p, outcomeOf(p.Request, status, h), h)
@@ -85,12 +92,25 @@ func free(p *Place, outcome backend.Outcome) {
 	if p.Ticket != nil {
 		queue.Finish(p.Queue, p.Ticket, outcome)
 	} else if p.Group != nil && outcome == backend.Abandoned {
-		queue.LeaveLater(p.Queue, p.Group)
-	} else if p.Group != nil {
-		queue.Leave(p.Queue, p.Group)
+		if queue.LeaveLater(p.Queue, p.Group) {
+			noteLate(p, outcome)
+		}
+	} else if p.Group != nil && queue.Leave(p.Queue, p.Group) {
+		noteLate(p, outcome)
 	}
 	p.Ticket = nil
 	p.Group = nil
+}
+
+func noteLate(p *Place, outcome backend.Outcome) {
+	p.Late = p.Group
+	p.outcome = outcome
+}
+
+// MeterLate counts the backend time of a request whose place is Late.
+func MeterLate(p *Place, claim *queue.Request, took time.Duration) {
+	queue.MeterLate(p.Queue, p.Late, claim, p.outcome, took)
+	p.Late = nil
 }
 
 // statusClientLeft is what proxies give a request whose client has hung up.

@@ -34,9 +34,27 @@ func credentialsOf(s *Source) *Part {
 // PublicName returns the name for logs and reports of the client that k names the request as.
 func PublicName(k *Key, r *Request, client string) string {
 	if user, hasPassword := basicUser(k, r); hasPassword && client != "" {
-		return UserPrefix + strings.TrimPrefix(Fingerprint(UserPrefix+user), FingerprintPrefix)
+		return nameOfUser(user)
 	}
 	return client
+}
+
+// UserName returns the public name for a value that the source has read, or "" if that holds no password.
+func (s *Source) UserName(value string) string {
+	values := []string{value}
+	if len(s.parts) > 1 {
+		values = strings.Split(value, "+")
+	}
+	for i := 0; i < len(s.parts) && i < len(values); i++ {
+		if user, hasPassword := parseBasic(strings.ReplaceAll(values[i], "%2B", "+")); hasPassword && s.parts[i] == credentialsOf(s) {
+			return nameOfUser(user)
+		}
+	}
+	return ""
+}
+
+func nameOfUser(user string) string {
+	return UserPrefix + strings.TrimPrefix(Fingerprint(UserPrefix+user), FingerprintPrefix)
 }
 
 // basicUser returns the user name in the request's key, and whether that key holds a password.

@@ -76,6 +76,10 @@ type Fair struct {
 	ratedAt         time.Duration
 	ratedRequests   int64
 
+	// These are for meter.go.
+	meter      *meter
+	lateBefore time.Duration // a request that began earlier is late
+
 	waiting        int
 	lines          map[string]*line
 	classes        []*ranking // of the lines that could take a place
@@ -94,7 +98,7 @@ func NewFair(p Places, clock Clock, alert func()) *Fair {
 	q := &Fair{
 		now: clock.Now, after: clock.After, repeat: clock.Repeat, alert: alert, places: p, monitor: backend.NewMonitor(clock.Now()),
 		accounts: newAccounts(), lines: map[string]*line{}, overload: &overload{}, stats: newStatistics(),
-		patient: &arrivalList{}, letIn: &arrivalList{},
+		patient: &arrivalList{}, letIn: &arrivalList{}, meter: &meter{accountant: backend.NewAccountant()},
 		roomy: roomyBelow(p), chance: rand.New(rand.NewSource(1)), ratedAt: clock.Now(),
 	}
 	for i := 0; i < classCount; i++ {
@@ -121,6 +125,7 @@ func (q *Fair) Resize(p Places) {
 // A Request asks for a place.
 type Request struct {
 	Client string
+	Name   string // the client's, as it may be shown
 
 	// Address is the client's, if Client is a key that anyone could have invented.
 	Address string
@@ -277,6 +282,9 @@ func settle(q *Fair, t *Ticket, o backend.Outcome, now time.Duration) {
 	}
 	route := t.visit.Route
 	backend.End(q.monitor, t.visit, o, now-t.since, now, t.counts)
+	if now < q.meter.until {
+		meterTicket(q, t, o, now)
+	}
 	if t.holds { // The answer may have shown its route.
 		route.Held--
 		t.visit.Route.Held++

@@ -33,9 +33,10 @@ func Pass(q *Fair) *Group {
 	return g
 }
 
-// Leave frees one place of a Group.
-func Leave(q *Fair, g *Group) {
+// Leave frees one place of a Group. It reports whether the request may be late, so that [MeterLate] must follow.
+func Leave(q *Fair, g *Group) bool {
 	q.mu.Lock()
+	late := g.since < q.lateBefore
 	g.held--
 	q.held--
 	q.monitor.Ended++
@@ -46,18 +47,21 @@ func Leave(q *Fair, g *Group) {
 		dispatch(q, q.now())
 	}
 	q.mu.Unlock()
+	return late
 }
 
 // LeaveLater is Leave for a request that was abandoned, and that the backend may still work on.
-func LeaveLater(q *Fair, g *Group) {
+func LeaveLater(q *Fair, g *Group) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.after(abandonedFor(q, q.now()-g.since), func() { Leave(q, g) })
+	return g.since < q.lateBefore
 }
 
 // nextGroup follows a request with a Ticket. It returns how many requests that one stands for.
 // Groups have random sizes, so that they cannot fall in step with a balancer's round robin.
 func nextGroup(q *Fair, now time.Duration) float64 {
+	followTypical(q, now)
 	passed := q.passed
 	q.stats.requests += int64(passed)
 	q.passed = 0

@@ -92,6 +92,7 @@ func (q *Fair) Tick() {
 	now := q.now()
 	q.monitor.Tick(now)
 	followRate(q, now)
+	followTypical(q, now)
 	scout(q, now)
 }
 

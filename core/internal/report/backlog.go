@@ -2,138 +2,122 @@ package report
 
 import "sort"
 
-const (
-	hourMillis    int64 = 60 * 60 * 1000
-	quarterMillis int64 = hourMillis / 4
-)
-
 // The bounds on memory, and on the size of a report.
 const (
-	bufferClients  = 16384 // in one buffer
-	backlogClients = 16384 // in the backlog, for the current hour
-	backlogHours   = 192   // in the backlog, during an outage
-	reportClients  = 250   // in one report of one hour
-	reportHours    = 4     // in one report
+	bufferClients  = 16384 // in one list of a buffer
+	backlogClients = 16384 // in the latest sheet of a backlog
+	reportClients  = 250   // in one report of an hour's list
+	minuteClients  = 128   // and of a minute's
+	reportSheets   = 4     // of one backlog, in one report
 )
 
-// Counts are packed, requests in the upper 32 bits and refusals in the lower,
-// so that counting is one addition even under Yaegi.
+// A name's two numbers are packed, with the second in the lower 30 bits, so that counting
+// is one addition even under Yaegi.
 const (
-	oneAllowed uint64 = 1 << 32
-	oneRefused uint64 = 1<<32 + 1
+	oneAllowed uint64 = 1 << 30
+	oneRefused uint64 = 1<<30 + 1
 )
 
-// A buffer is where requests are counted. It holds a few seconds of counts, all
-// from one quarter of an hour. Every time zone's hours are made of whole quarters.
-type buffer struct {
-	until   int64 // the end of the quarter; 0 before the first request
-	total   uint64
-	clients map[string]uint64
+// A sheet is the counts of one list in one minute or hour.
+type sheet struct {
+	number   int64    // of the minute or the hour, since the Unix epoch
+	quarters []uint64 // the totals; every time zone's hours are made of whole quarters
+	counts   map[string]uint64
 }
 
-func newBuffer(now int64) buffer {
-	return buffer{until: (now/quarterMillis + 1) * quarterMillis, clients: map[string]uint64{}}
+func newSheet(number int64) *sheet {
+	return &sheet{number: number, quarters: make([]uint64, 4), counts: map[string]uint64{}}
 }
 
-// An hourCounts is the counts of one hour that have not been reported yet.
-type hourCounts struct {
-	number   int64    // of the hour, since the Unix epoch
-	quarters []uint64 // four totals
-	clients  map[string]uint64
-}
-
-func newHourCounts(number int64) *hourCounts {
-	return &hourCounts{number: number, quarters: make([]uint64, 4), clients: map[string]uint64{}}
-}
-
-// A backlog holds counts until they are reported. A report takes only the heaviest
-// clients. The others stay and add up, so that a slow, steady client is reported
-// too, and not only those with short bursts.
+// A backlog holds the counts of one list until they are reported, by the minute or by the hour.
+// A report takes only the heaviest names. The others stay and add up, so that a slow, steady client
+// is reported too, and not only those with short bursts.
 type backlog struct {
-	hours []*hourCounts // in the order in which they were last added to
+	step, kept int64 // in minutes: the time of a sheet, and for how long it is of use
+	reported   int   // names in a report of one sheet
+
+	sheets []*sheet // in the order in which they were begun
 }
 
-// add adds a buffer to the counts of its hour.
-func (b *backlog) add(counts buffer) {
-	if counts.total == 0 {
-		return
+// add adds the counts of a minute.
+func (b *backlog) add(minute int64, c *counter) {
+	s := b.sheet(minute / b.step)
+	s.quarters[minute%hourMinutes/quarterMinutes] += c.total
+	counts := s.counts
+	for name, count := range c.counts {
+		counts[name] += count
 	}
-	start := counts.until - quarterMillis
-	h := b.hour(start / hourMillis)
-	h.quarters[start%hourMillis/quarterMillis] += counts.total
-	clients := h.clients
-	for client, count := range counts.clients {
-		clients[client] += count
-	}
-	if len(clients) > backlogClients {
-		h.clients = takeHeaviest(clients, backlogClients/2)
+	if len(counts) > backlogClients {
+		s.counts = takeHeaviest(counts, backlogClients/2)
 	}
 }
 
-// hour returns the counts of an hour. When a new hour starts, the one before is
+// sheet returns the sheet with this number. When a new one is begun, the one before is
 // cut to the size of one report, which is all that it will get.
-func (b *backlog) hour(number int64) *hourCounts {
-	if n := len(b.hours); n > 0 {
-		last := b.hours[n-1]
-		if last.number == number {
-			return last
+func (b *backlog) sheet(number int64) *sheet {
+	n := len(b.sheets)
+	for i := n - 1; i >= 0 && i >= n-2; i-- { // A late request may belong to the one before.
+		if b.sheets[i].number == number {
+			return b.sheets[i]
 		}
-		last.clients = takeHeaviest(last.clients, reportClients)
 	}
-	if len(b.hours) == backlogHours {
-		b.hours = b.hours[1:]
+	if n > 0 {
+		b.sheets[n-1].counts = takeHeaviest(b.sheets[n-1].counts, b.reported)
 	}
-	h := newHourCounts(number)
-	b.hours = append(b.hours, h)
-	return h
+	if int64(n) >= b.kept/b.step {
+		b.sheets = b.sheets[1:]
+	}
+	s := newSheet(number)
+	b.sheets = append(b.sheets, s)
+	return s
 }
 
-// take removes one report's worth of counts, the latest first. Only the current
-// hour's lighter clients are kept for later.
-func (b *backlog) take(current int64) []*hourCounts {
-	var taken []*hourCounts
-	var rest *hourCounts
-	for len(b.hours) > 0 && len(taken) < reportHours {
-		n := len(b.hours) - 1
-		h := b.hours[n]
-		b.hours = b.hours[:n]
-		heaviest := takeHeaviest(h.clients, reportClients)
-		if h.number == current && len(h.clients) > 0 {
-			rest = newHourCounts(current)
-			rest.clients = h.clients
+// take removes one report's worth of counts, the latest first. Only the lighter names of
+// the sheet that has this minute are kept for later.
+func (b *backlog) take(minute int64) []*sheet {
+	var taken []*sheet
+	var rest *sheet
+	for len(b.sheets) > 0 && len(taken) < reportSheets {
+		n := len(b.sheets) - 1
+		s := b.sheets[n]
+		b.sheets = b.sheets[:n]
+		heaviest := takeHeaviest(s.counts, b.reported)
+		if rest == nil && s.number == minute/b.step && len(s.counts) > 0 {
+			rest = newSheet(s.number)
+			rest.counts = s.counts
 		}
-		h.clients = heaviest
-		taken = append(taken, h)
+		s.counts = heaviest
+		taken = append(taken, s)
 	}
 	if rest != nil {
-		b.hours = append(b.hours, rest)
+		b.sheets = append(b.sheets, rest)
 	}
 	return taken
 }
 
-// takeHeaviest moves the n clients with the most requests to a map of their own.
-func takeHeaviest(clients map[string]uint64, n int) map[string]uint64 {
-	if len(clients) < n {
-		n = len(clients)
+// takeHeaviest moves the n heaviest names to a map of their own.
+func takeHeaviest(counts map[string]uint64, n int) map[string]uint64 {
+	if len(counts) < n {
+		n = len(counts)
 	}
 	heaviest := make(map[string]uint64, n)
 	if n == 0 {
 		return heaviest
 	}
 	// Yaegi: sorting plain numbers keeps the comparisons in compiled code.
-	requests := make([]int, len(clients))
+	weights := make([]int, len(counts))
 	i := 0
-	for _, count := range clients {
-		requests[i] = int(count >> 32)
+	for _, count := range counts {
+		weights[i] = int(count / oneAllowed)
 		i++
 	}
-	sort.Ints(requests)
-	least := requests[len(requests)-n]
-	ties := sort.SearchInts(requests, least+1) - (len(requests) - n)
+	sort.Ints(weights)
+	least := weights[len(weights)-n]
+	ties := sort.SearchInts(weights, least+1) - (len(weights) - n)
 
-	lower := uint64(least) << 32
+	lower := uint64(least) * oneAllowed
 	upper := lower + oneAllowed
-	for client, count := range clients {
+	for name, count := range counts {
 		if count < lower {
 			continue
 		}
@@ -143,10 +127,10 @@ func takeHeaviest(clients map[string]uint64, n int) map[string]uint64 {
 			}
 			ties--
 		}
-		heaviest[client] = count
+		heaviest[name] = count
 	}
-	for client := range heaviest {
-		delete(clients, client)
+	for name := range heaviest {
+		delete(counts, name)
 	}
 	return heaviest
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"strconv"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 )
@@ -24,8 +25,8 @@ func TestTakeHeaviestSplitsWithoutLoss(t *testing.T) {
 		}
 		for _, heavy := range taken {
 			for _, light := range rest {
-				if heavy>>32 < light>>32 {
-					t.Fatalf("took %d requests and left %d", heavy>>32, light>>32)
+				if heavy/oneAllowed < light/oneAllowed {
+					t.Fatalf("took %d requests and left %d", heavy/oneAllowed, light/oneAllowed)
 				}
 			}
 		}
@@ -36,24 +37,33 @@ func TestTakeHeaviestSplitsWithoutLoss(t *testing.T) {
 }
 
 func TestMemoryIsBoundedWhileNothingIsReported(t *testing.T) {
-	r := &tally{}
-	for hour := range int64(backlogHours + 10) {
-		for i := range 2 * reportClients {
-			r.add(hour*hourMillis, []string{strconv.Itoa(i)}, nil)
+	const hours = int(hourKept / hourMinutes)
+	r := newTally("peakquota", "api")
+	refuse := func(hour, clients int) {
+		for i := range clients {
+			client := strconv.Itoa(i)
+			r.addRequests([]*Request{{Client: client, Started: time.Unix(3600*int64(hour), 0), Verdict: &Verdict{Reason: "minute", Client: client}}})
 		}
 	}
-	now := (backlogHours + 10) * hourMillis
-	for i := range 5 * backlogClients {
-		r.add(now, []string{strconv.Itoa(i)}, nil)
+	for hour := range hours + 10 {
+		refuse(hour, 2*reportClients)
 	}
+	refuse(hours+10, 5*backlogClients)
 
-	r.backlogMu.Lock()
-	defer r.backlogMu.Unlock()
-	held := len(r.buffer.clients)
-	for _, a := range r.backlog.hours {
-		held += len(a.clients)
+	r.ledgerMu.Lock()
+	defer r.ledgerMu.Unlock()
+	l := r.ledger
+	for _, b := range []*backlog{l.hours[RequestList], l.minutes[RequestList], l.refusals["minute"]} {
+		held := 0
+		for _, s := range b.sheets {
+			held += len(s.counts)
+		}
+		sheets := int(b.kept / b.step)
+		if most := backlogClients + (sheets-1)*b.reported; held > most || len(b.sheets) > sheets {
+			t.Errorf("holds %d clients in %d sheets, want at most %d in %d", held, len(b.sheets), most, sheets)
+		}
 	}
-	if most := bufferClients + backlogClients + (backlogHours-1)*reportClients; held > most || len(r.backlog.hours) > backlogHours {
-		t.Errorf("holds %d clients in %d hours, want at most %d in %d", held, len(r.backlog.hours), most, backlogHours)
+	if buffered := len(r.buffer.lists[RequestList].counts); buffered > bufferClients || len(l.refused.quarters) > hours+1 {
+		t.Errorf("holds %d clients in the buffer, and %d sketches", buffered, len(l.refused.quarters))
 	}
 }

@@ -58,8 +58,17 @@ func (s *site) reporter() *report.Reporter {
 	return report.New(s.policy("30/1m"), s.conn, func(err error) { s.warnings = append(s.warnings, err) })
 }
 
+// requests returns n requests of a client at a moment. The reason is "" for those that were allowed.
+func requests(at time.Time, client string, n int, reason string) []*report.Request {
+	r := &report.Request{Client: client, Started: at}
+	if reason != "" {
+		r.Verdict = &report.Verdict{Reason: reason, Client: client}
+	}
+	return slices.Repeat([]*report.Request{r}, n)
+}
+
 func (s *site) add(r *report.Reporter, client string, allowed, refused int) {
-	r.Add(s.now.UnixMilli(), slices.Repeat([]string{client}, allowed), slices.Repeat([]string{client}, refused))
+	r.Add(append(requests(s.now, client, allowed, ""), requests(s.now, client, refused, "minute")...))
 }
 
 func (s *site) report(r *report.Reporter) {
@@ -78,13 +87,24 @@ func (s *site) clients() map[string]usage.Count {
 	return clients
 }
 
-func (s *site) quarters() []usage.Quarter {
+type quarter struct {
+	Start time.Time
+	Count usage.Count
+}
+
+// quarters returns those that had requests.
+func (s *site) quarters() (busy []quarter) {
 	s.t.Helper()
-	quarters, err := s.Totals("api", s.now.Add(-report.Retention), s.now)
+	quarters, err := s.Quarters("api", s.now.Add(-report.Retention), s.now)
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	return quarters
+	for _, q := range quarters {
+		if q.Requests() > 0 {
+			busy = append(busy, quarter{q.Start, usage.Count{Allowed: q.Served, Refused: q.Refused + q.Shed}})
+		}
+	}
+	return busy
 }
 
 func (s *site) expectClients(want map[string]usage.Count) {
@@ -169,8 +189,7 @@ func TestTheRankingKeepsLightClientsThatWereShedOrShadowed(t *testing.T) {
 		}
 		return got
 	}
-	s.add(r, "light", 1, 1)
-	r.AddReasons(s.now.UnixMilli(), []string{"light"}, []string{"light"})
+	r.Add(append(requests(s.now, "light", 1, report.Shed), &report.Request{Client: "light", Started: s.now, Verdict: &report.Verdict{}}))
 	for i := range 499 {
 		s.add(r, strconv.Itoa(i), 5, 0)
 	}
@@ -194,13 +213,12 @@ func TestRequestsCountInTheirOwnQuarterAndExpireWithTheirHour(t *testing.T) {
 	s := newSite(t, server.URL())
 	r := s.reporter()
 	start := s.now.Truncate(time.Hour).Add(-48 * time.Hour)
-	r.Add(start.Add(-report.Retention).UnixMilli(), []string{"too old"}, nil)
-	var want []usage.Quarter
+	r.Add(requests(start.Add(-report.Retention), "too old", 1, ""))
+	var want []quarter
 	for i := range 24 {
-		quarter := start.Add(time.Duration(i) * 15 * time.Minute)
-		r.Add(quarter.UnixMilli(), []string{"a"}, nil)
-		r.Add(quarter.UnixMilli()+(15*time.Minute).Milliseconds()-1, nil, []string{"a"})
-		want = append(want, usage.Quarter{Start: quarter, Count: usage.Count{Allowed: 1, Refused: 1}})
+		at := start.Add(time.Duration(i) * usage.QuarterHour)
+		r.Add(append(requests(at, "a", 1, ""), requests(at.Add(usage.QuarterHour-time.Millisecond), "a", 1, "minute")...))
+		want = append(want, quarter{Start: at, Count: usage.Count{Allowed: 1, Refused: 1}})
 	}
 	s.report(r)
 	s.report(r)
@@ -210,8 +228,8 @@ func TestRequestsCountInTheirOwnQuarterAndExpireWithTheirHour(t *testing.T) {
 	}
 	s.expectClients(map[string]usage.Count{"a": {Allowed: 24, Refused: 24}})
 	keys := server.Client().Keys(t.Context(), "*").Val()
-	if len(keys) != 6+2 {
-		t.Errorf("keys are %v, want six hours and two rosters", keys)
+	if len(keys) != 6*(2+4)+2 {
+		t.Errorf("keys are %v, want two rosters, and for each of six hours its list, its totals and four sketches", keys)
 	}
 	for _, key := range keys {
 		if ttl := server.Client().PTTL(t.Context(), key).Val(); ttl <= 0 || ttl > report.Retention {
@@ -360,7 +378,7 @@ func TestAStrangersKeyIsNamed(t *testing.T) {
 	s := newSite(t, server.URL())
 	key := report.HourKey("peakquota", "api", s.now.UnixMilli()/time.Hour.Milliseconds())
 	server.Do("set", key, "not\nours")
-	_, totalsErr := s.Totals("api", s.now, s.now)
+	_, totalsErr := s.Quarters("api", s.now, s.now)
 	_, clientsErr := s.Clients("api", s.now, s.now)
 	for _, err := range []error{totalsErr, clientsErr} {
 		if err == nil || !strings.Contains(err.Error(), key) {
@@ -376,28 +394,7 @@ func BenchmarkAdd(b *testing.B) {
 		clients[i] = fmt.Sprintf("key:%032x", i)
 	}
 	for i := 0; b.Loop(); i++ {
-		r.Add(0, clients[i%len(clients):][:1], nil)
+		r.Add(requests(time.Time{}, clients[i%len(clients)], 1, ""))
 	}
 }
 
-// BenchmarkReport is the worst case for Redis: 10,000 evenly active clients,
-// so that every report brings newcomers to a full list.
-func BenchmarkReport(b *testing.B) {
-	server := redistest.Start(b)
-	s := newSite(b, server.URL())
-	r := s.reporter()
-	for b.Loop() {
-		b.StopTimer()
-		for i := range 10_000 {
-			s.add(r, fmt.Sprintf("key:%032x", i), 3, 0)
-		}
-		b.StartTimer()
-		s.report(r)
-	}
-	var calls, micros float64
-	if _, err := fmt.Sscanf(server.Client().InfoMap(b.Context(), "commandstats").Item("Commandstats", "cmdstat_evalsha"), "calls=%f,usec=%f", &calls, &micros); err != nil {
-		b.Fatal(err)
-	}
-	b.ReportMetric(micros/float64(b.N), "redis-µs/op")
-	b.ReportMetric(float64(server.Client().StrLen(b.Context(), report.HourKey("peakquota", "api", s.now.UnixMilli()/time.Hour.Milliseconds())).Val()), "bytes/hour")
-}

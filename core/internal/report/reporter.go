@@ -1,14 +1,19 @@
 // Package report writes to Redis what the CLI shows: the policies that replicas
-// run, and each hour's totals and heaviest clients. Package core/admin/usage reads them.
+// run, and the traffic of each minute and hour. Package core/admin/usage reads them.
 //
 // Every key holds one string, which a script rewrites with one SET, so that no key
 // is ever without an expiry. A key's name ends in the version of its format:
 //
-//	<prefix>:zones:v1                         a list of the zones' names
-//	<prefix>:<zone>:replicas:v1               a list of replicas and their policies
-//	<prefix>:<zone>:usage:<hour>:v1           one hour, counted from the Unix epoch
-//	<prefix>:<zone>:@shed:usage:<hour>:v1     the requests of that hour that were shed
-//	<prefix>:<zone>:@shadow:usage:<hour>:v1   those that a shadow limit would have refused
+//	<prefix>:zones:v1                              a list of the zones' names
+//	<prefix>:<zone>:replicas:v1                    a list of replicas and their policies
+//	<prefix>:<zone><list>:usage:<hour>:v1          the heaviest clients or routes: list.go
+//	<prefix>:<zone><list>:minute:<minute>:v1       the same for a minute
+//	<prefix>:<zone>:@refusals:minute:<minute>:v1   who was refused, and why: refusals.go
+//	<prefix>:<zone>:@minutes:usage:<hour>:v1       the totals and the demand of 60 minutes: totals.go
+//	<prefix>:<zone>:@refused:clients:<quarter>:v1  how many clients were refused, or with @shed, shed: sketch.go
+//
+// Minutes, quarters and hours are counted from the Unix epoch. Replicas of 11a4921 write only the
+// first two keys, and the hour's lists of requests.
 package report
 
 import (
@@ -17,6 +22,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/peakquota/peakquota/core/internal/backend"
 	"github.com/peakquota/peakquota/core/internal/panics"
 	"github.com/peakquota/peakquota/core/policy"
 	"github.com/peakquota/peakquota/core/redisconn"
@@ -26,10 +32,16 @@ import (
 // replica runs.
 const Retention = 8 * 24 * time.Hour
 
+// MinuteRetention is how far back a period can be told by the minute.
+const MinuteRetention = 2 * time.Hour
+
 const (
 	reportEvery = 5 * time.Second
 	retryEvery  = time.Second     // while Redis fails
 	extraWait   = 2 * time.Second // added to the zone's timeout: no request waits for a report
+
+	// callsAtOnce keeps a long report, as after an outage, from holding up the decisions.
+	callsAtOnce = 6
 )
 
 // A Reporter announces one policy of this process and reports its usage.
@@ -40,7 +52,7 @@ type Reporter struct {
 	warn    func(error)
 	enabled bool
 
-	requests, shed, shadowed *tally
+	tally *tally
 
 	reportMu sync.Mutex // one report at a time; guards the rest
 	collect  func()
@@ -61,9 +73,8 @@ func New(p *policy.Policy, conn redisconn.Conn, warn func(error)) *Reporter {
 		zone:     p.Zone,
 		warn:     warn,
 		enabled:  p.Usage,
-		requests: &tally{},
-		shed:     &tally{},
-		shadowed: &tally{},
+		tally:    newTally(p.Redis.Prefix, p.Zone),
+		collect:  func() {},
 		presence: newPresence(p),
 		warned:   map[string]bool{},
 	}
@@ -79,23 +90,25 @@ func (r *Reporter) Start(collect func()) {
 	r.timer = time.AfterFunc(0, func() { r.tick() })
 }
 
-// Add counts a request for each client in the lists, at the Unix millisecond now.
-// It never waits for Redis.
-func (r *Reporter) Add(now int64, allowed, refused []string) {
-	if !r.enabled {
-		return
+// Add counts requests, which are in the order of their decisions. It never waits for Redis.
+func (r *Reporter) Add(requests []*Request) {
+	if r.enabled && len(requests) > 0 {
+		r.tally.addRequests(requests)
 	}
-	r.requests.add(now, allowed, refused)
 }
 
-// AddReasons says more about requests that Add has counted: which of the refused ones
-// were shed, and which of the allowed ones a shadow limit would have refused.
-func (r *Reporter) AddReasons(now int64, shed, shadowed []string) {
-	if r.enabled && len(shed) > 0 {
-		r.shed.add(now, nil, shed)
+// AddWork counts the backend's time.
+func (r *Reporter) AddWork(work []*backend.Work) {
+	if r.enabled {
+		r.tally.addWork(work)
 	}
-	if r.enabled && len(shadowed) > 0 {
-		r.shadowed.add(now, shadowed, nil)
+}
+
+// AddDemand notes the workers that this replica's traffic has needed for a while, and those that the
+// backend is known to have.
+func (r *Reporter) AddDemand(from, to time.Time, demand, workers float64) {
+	if r.enabled {
+		r.tally.addDemand(from.UnixMilli(), to.UnixMilli(), demand, workers)
 	}
 }
 
@@ -111,8 +124,8 @@ func (r *Reporter) Close() {
 	if r.timer != nil {
 		r.timer.Stop()
 	}
-	_, err := r.run(append(r.drain(time.Now()), r.presence.withdrawal()))
-	r.warnOnce(err)
+	r.collect()
+	r.warnOnce(r.send(append(r.tally.drain(time.Now()), r.presence.withdrawal())))
 }
 
 func (r *Reporter) tick() {
@@ -139,15 +152,26 @@ func (r *Reporter) report(now time.Time) error {
 	if err := r.announce(now); err != nil {
 		return err
 	}
-	_, err := r.run(r.drain(now))
-	return err
+	return r.send(r.tally.drain(now))
 }
 
-// drain takes what is to be reported out of memory.
-func (r *Reporter) drain(now time.Time) []redisconn.Call {
-	calls := r.requests.drain(r.config.Prefix, r.zone, now)
-	calls = append(calls, r.shed.drain(r.config.Prefix, r.zone+ShedList, now)...)
-	return append(calls, r.shadowed.drain(r.config.Prefix, r.zone+ShadowList, now)...)
+// send gives up when Redis fails, but not for a fault that may concern only one key.
+func (r *Reporter) send(calls []redisconn.Call) error {
+	var fault error
+	for len(calls) > 0 {
+		n := len(calls)
+		if n > callsAtOnce {
+			n = callsAtOnce
+		}
+		_, err := r.run(calls[:n])
+		if err != nil && causeOf(err) == "" {
+			return err
+		} else if err != nil {
+			fault = err
+		}
+		calls = calls[n:]
+	}
+	return fault
 }
 
 func (r *Reporter) run(calls []redisconn.Call) ([]string, error) {
@@ -174,19 +198,20 @@ func Run(conn redisconn.Conn, wait time.Duration, calls []redisconn.Call) ([]str
 // missing right (as Redis 7 and 6 word it), and another program's key.
 var reportFaults = []string{"NOPERM", "ACL failure", "user executing the script", "WRONGTYPE"}
 
+// causeOf returns the one of reportFaults that err is, or "".
+func causeOf(err error) string {
+	for _, cause := range reportFaults {
+		if err != nil && strings.Contains(err.Error(), cause) {
+			return cause
+		}
+	}
+	return ""
+}
+
 // warnOnce warns of a report's error, once for each cause.
 func (r *Reporter) warnOnce(err error) {
-	if err == nil {
-		return
-	}
-	for _, cause := range reportFaults {
-		if !strings.Contains(err.Error(), cause) {
-			continue
-		}
-		if !r.warned[cause] {
-			r.warned[cause] = true
-			r.warn(fmt.Errorf("cannot report the policy and usage of zone %s to Redis: %w", r.zone, err))
-		}
-		return
+	if cause := causeOf(err); cause != "" && !r.warned[cause] {
+		r.warned[cause] = true
+		r.warn(fmt.Errorf("cannot report the policy and usage of zone %s to Redis: %w", r.zone, err))
 	}
 }

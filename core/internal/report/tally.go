@@ -1,77 +1,179 @@
 package report
 
 import (
+	"math"
 	"sync"
 	"time"
 
+	"github.com/peakquota/peakquota/core/internal/backend"
 	"github.com/peakquota/peakquota/core/internal/panics"
 	"github.com/peakquota/peakquota/core/redisconn"
 )
 
-// Shed requests, and those that a shadow limit would have refused, are also counted in lists of
-// their own. So a light client that was shed does not compete with the heaviest for a place.
-// These lists have the format of the main one, under the zone's name with one of these endings.
 const (
-	ShedList   = ":@shed"
-	ShadowList = ":@shadow"
+	minuteMillis   int64 = 60 * 1000
+	quarterMinutes int64 = 15
+	hourMinutes    int64 = 60
 )
 
-// A tally counts requests by client, until they are reported to one list.
+// A Request is a request's last decision.
+type Request struct {
+	Client  string // as top shows it; "" leaves the request out of usage
+	Started time.Time
+
+	// Verdict is nil if the request has passed, and every limit had room.
+	Verdict *Verdict
+
+	// These are for the metrics.
+	Result string
+	Took   time.Duration
+}
+
+// A Verdict says why a request was refused. Without a Reason, only a shadow limit would have refused it.
+type Verdict struct {
+	Reason string // a limit's name, with BanSuffix for its ban, or one of the reasons in refusals.go
+
+	// Client is the request's, and Others are those of its other clients that the refusal was meant for,
+	// such as its address. They are addresses and fingerprints, even with show_keys.
+	Client string
+	Others []string
+}
+
+// A counter is one list of a buffer.
+type counter struct {
+	total  uint64
+	counts map[string]uint64
+}
+
+// A buffer is where requests are counted. It holds a few seconds of counts, all from one minute.
+type buffer struct {
+	minute  int64
+	lists   map[string]*counter
+	reasons map[string]*counter
+	full    bool
+}
+
+func newBuffer(minute int64) *buffer {
+	return &buffer{minute: minute, lists: map[string]*counter{}, reasons: map[string]*counter{}}
+}
+
+func counterOf(counters map[string]*counter, name string) *counter {
+	if counters[name] == nil {
+		counters[name] = &counter{counts: map[string]uint64{}}
+	}
+	return counters[name]
+}
+
+func count(c *counter, name string, n uint64) {
+	c.counts[name] += n
+	c.total += n
+}
+
+// A tally counts a zone's traffic until it is reported.
 type tally struct {
 	mu     sync.Mutex // the only lock that a request takes
-	buffer buffer
+	buffer *buffer
 
-	backlogMu sync.Mutex // taken after mu, and never held while Redis is asked
-	backlog   backlog
+	ledgerMu sync.Mutex // taken after mu, and never held while Redis is asked
+	ledger   *ledger
 }
 
-func (t *tally) add(now int64, allowed, refused []string) {
+func newTally(prefix, zone string) *tally {
+	return &tally{buffer: newBuffer(0), ledger: newLedger(prefix, zone)}
+}
+
+func minuteOf(t time.Time) int64 { return t.UnixMilli() / minuteMillis }
+
+// addRequests reads the time of each request only if they are not all from one minute.
+func (t *tally) addRequests(requests []*Request) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if now >= t.buffer.until || len(t.buffer.clients) >= bufferClients {
-		t.rotate(now)
+	if minute := minuteOf(requests[0].Started); minute == minuteOf(requests[len(requests)-1].Started) {
+		countRequests(t.bufferOf(minute), requests)
+		return
 	}
-	clients := t.buffer.clients
-	i := 0 // Yaegi allocates a loop's own variables anew in each round.
-	for ; i < len(allowed); i++ {
-		clients[allowed[i]] += oneAllowed
+	for i := range requests {
+		countRequests(t.bufferOf(minuteOf(requests[i].Started)), requests[i:i+1])
 	}
-	for _, client := range refused {
-		clients[client] += oneRefused
-	}
-	t.buffer.total += uint64(len(allowed))*oneAllowed + uint64(len(refused))*oneRefused
 }
 
-// rotate starts a new buffer, and adds the old one to the backlog in the background.
-// Taking the backlog's lock first keeps the buffers in order and limits their number.
-func (t *tally) rotate(now int64) {
-	full := t.buffer
-	t.buffer = newBuffer(now)
-	t.backlogMu.Lock()
+func countRequests(b *buffer, requests []*Request) {
+	all := counterOf(b.lists, RequestList)
+	counts, left := all.counts, len(requests)
+	all.total += uint64(left) * oneAllowed
+	var r *Request // Yaegi allocates a loop's own variables anew in each round.
+	for left > 0 {
+		left--
+		r = requests[left]
+		counts[r.Client] += oneAllowed
+		if r.Verdict != nil {
+			countVerdict(b, all, r.Client, r.Verdict)
+		}
+	}
+	b.full = b.full || len(counts) >= bufferClients
+}
+
+func countVerdict(b *buffer, all *counter, client string, v *Verdict) {
+	if v.Reason == "" {
+		count(counterOf(b.lists, ShadowList), client, oneAllowed)
+		return
+	}
+	count(all, client, 1)
+	if v.Reason == Shed {
+		count(counterOf(b.lists, ShedList), client, oneRefused)
+	}
+	refused := counterOf(b.reasons, v.Reason)
+	count(refused, v.Client, oneRefused)
+	for _, other := range v.Others {
+		count(refused, other, oneAllowed)
+		b.full = b.full || len(refused.counts) >= bufferClients
+	}
+}
+
+func (t *tally) addWork(work []*backend.Work) {
+	for _, w := range work {
+		spent := uint64(math.Round(w.Seconds*1000)) * oneAllowed
+		t.mu.Lock()
+		b := t.bufferOf(w.Minute)
+		count(counterOf(b.lists, TimeList), w.Client, spent+uint64(w.Timed))
+		count(counterOf(b.lists, RouteList), w.Route, spent+uint64(math.Round(w.Requests)))
+		t.mu.Unlock()
+	}
+}
+
+func (t *tally) addDemand(from, to int64, demand, workers float64) {
+	t.ledgerMu.Lock()
+	defer t.ledgerMu.Unlock()
+	t.ledger.totals.addDemand(from, to, demand, workers)
+}
+
+// bufferOf returns the buffer for a minute. If that takes a new one, the old one goes to the ledger in the
+// background. Taking the ledger's lock first keeps the buffers in order and limits their number.
+func (t *tally) bufferOf(minute int64) *buffer {
+	if t.buffer.minute != minute || t.buffer.full {
+		t.ledgerMu.Lock()
+		t.enterLater(t.buffer)
+		t.buffer = newBuffer(minute)
+	}
+	return t.buffer
+}
+
+func (t *tally) enterLater(b *buffer) {
 	go func() {
 		defer panics.Survive()
-		defer t.backlogMu.Unlock()
-		t.backlog.add(full)
+		defer t.ledgerMu.Unlock()
+		t.ledger.enter(b)
 	}()
 }
 
-// drain takes one report's worth of counts out of memory, and returns the calls that add them to a list.
-func (t *tally) drain(prefix, list string, now time.Time) []redisconn.Call {
+// drain takes one report's worth of counts out of memory, and returns the calls that store them.
+func (t *tally) drain(now time.Time) []redisconn.Call {
 	t.mu.Lock()
 	last := t.buffer
-	t.buffer = buffer{}
-	t.backlogMu.Lock()
+	t.buffer = newBuffer(last.minute)
+	t.ledgerMu.Lock()
+	defer t.ledgerMu.Unlock()
 	t.mu.Unlock()
-	t.backlog.add(last)
-	hours := t.backlog.take(now.UnixMilli() / hourMillis)
-	t.backlogMu.Unlock()
-
-	var calls []redisconn.Call
-	for i := 0; i < len(hours); i++ {
-		ttl := time.UnixMilli(hours[i].number * hourMillis).Add(Retention).Sub(now)
-		if ttl >= time.Millisecond {
-			calls = append(calls, addCall(HourKey(prefix, list, hours[i].number), hours[i], ttl))
-		}
-	}
-	return calls
+	t.ledger.enter(last)
+	return t.ledger.take(now.UnixMilli())
 }

@@ -65,28 +65,17 @@ const flushAfter = 64
 type Recorder struct {
 	counters *Counters
 	usage    *report.Reporter // nil without Redis
-	pending  chan *Event
-}
-
-// An Event is a request's last decision.
-type Event struct {
-	Result     string
-	Client     string // "" leaves the request out of usage
-	Passed     bool
-	LackedRoom bool // on some limit; if the request passed, that is a shadow limit
-	Started    time.Time
-
-	took time.Duration
+	pending  chan *report.Request
 }
 
 // NewRecorder returns a Recorder that adds to counters, and to reporter unless that is nil.
 func NewRecorder(counters *Counters, reporter *report.Reporter) *Recorder {
-	return &Recorder{counters: counters, usage: reporter, pending: make(chan *Event, 2*flushAfter)}
+	return &Recorder{counters: counters, usage: reporter, pending: make(chan *report.Request, 2*flushAfter)}
 }
 
 // Record counts a decision that has just been made.
-func Record(r *Recorder, d *Event) {
-	d.took = time.Since(d.Started)
+func Record(r *Recorder, d *report.Request) {
+	d.Took = time.Since(d.Started)
 	r.pending <- d
 	if len(r.pending) >= flushAfter {
 		r.Flush()
@@ -99,40 +88,26 @@ func (r *Recorder) Flush() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	decisions := c.decisions
-	var d *Event
+	var d *report.Request
 	var deciding time.Duration
-	var passed, stopped, shed, shadowed []string
+	counted := make([]*report.Request, 0, len(pending))
 	var bucket int
 	left := len(pending) // Yaegi allocates for a loop's own variables, and for each call of package sort.
 	for left > 0 {
 		left--
 		d = <-pending
 		bucket = 0
-		for bucket < len(decisionBounds) && decisionBounds[bucket] < d.took {
+		for bucket < len(decisionBounds) && decisionBounds[bucket] < d.Took {
 			bucket++
 		}
 		decisions[d.Result][bucket]++
-		deciding += d.took
-		if d.Client == "" {
-			continue
-		}
-		if d.Passed {
-			passed = append(passed, d.Client)
-			if d.LackedRoom {
-				shadowed = append(shadowed, d.Client)
-			}
-		} else {
-			stopped = append(stopped, d.Client)
-			if d.Result == "shed" {
-				shed = append(shed, d.Client)
-			}
+		deciding += d.Took
+		if d.Client != "" {
+			counted = append(counted, d)
 		}
 	}
 	c.deciding += deciding
-	if r.usage != nil && len(passed)+len(stopped) > 0 {
-		r.usage.Add(d.Started.UnixMilli(), passed, stopped)
-		if len(shed)+len(shadowed) > 0 {
-			r.usage.AddReasons(d.Started.UnixMilli(), shed, shadowed)
-		}
+	if r.usage != nil {
+		r.usage.Add(counted)
 	}
 }

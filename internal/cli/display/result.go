@@ -4,3 +4,8 @@ package display
 type Result interface {
 	Text() string
 }
+
+// A Remarked result has something in its Text that its JSON has no place for. That goes to standard error.
+type Remarked interface {
+	Remark() string
+}

@@ -164,6 +164,25 @@ func (z *Zone) Location() *time.Location {
 	return time.Local
 }
 
+// Skew returns how far the earliest and the latest of the replicas' clocks are ahead of ours. A second or two count as none.
+func (z *Zone) Skew() (earliest, latest time.Duration) {
+	if len(z.Clocks) == 0 {
+		return 0, 0
+	}
+	clocks := slices.Sorted(maps.Values(z.Clocks))
+	return clocks[0].Truncate(2 * time.Second), clocks[len(clocks)-1].Truncate(2 * time.Second)
+}
+
+// HasCapacity reports whether any variant has a capacity.
+func (z *Zone) HasCapacity() bool {
+	return slices.ContainsFunc(z.Variants, func(v *Variant) bool { return v.Policy.Capacity != nil })
+}
+
+// RecordsAllUsage reports whether every variant has usage on.
+func (z *Zone) RecordsAllUsage() bool {
+	return !slices.ContainsFunc(z.Variants, func(v *Variant) bool { return !v.Policy.Usage })
+}
+
 // RecordsUsage reports whether any variant has usage on.
 func (z *Zone) RecordsUsage() bool {
 	return slices.ContainsFunc(z.Variants, func(v *Variant) bool { return v.Policy.Usage })

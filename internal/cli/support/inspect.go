@@ -42,6 +42,9 @@ func (d *Desk) inspect(who Who, plan string) (display.Result, error) {
 		}
 		report := newInspectReport(d.zone, client, plan)
 		report.inShadow = d.inShadow()
+		if report.recentRefusals, err = d.recentRefusals(client.Client); err != nil {
+			return nil, err
+		}
 		reports = append(reports, report)
 	}
 	return reports, nil
@@ -57,6 +60,7 @@ type inspectReport struct {
 	Overrides []overrideRow  `json:"overrides"`
 
 	BlockedUntil time.Time `json:"blocked_until,omitzero"`
+	recentRefusals
 
 	zone     string
 	inShadow bool
@@ -128,7 +132,7 @@ func unknownTerms(l *policy.Limit, plan string, overrides []admin.Override) []st
 func (reports inspectReports) Text() string {
 	var texts []string
 	for _, r := range reports {
-		texts = append(texts, r.Text())
+		texts = append(texts, r.Text()+"\n"+r.text(r.now))
 	}
 	return strings.Join(texts, "\n")
 }

@@ -70,6 +70,16 @@ func (d *Desk) known(all []candidate) ([]candidate, error) {
 	if found := slices.DeleteFunc(slices.Clone(all), func(c candidate) bool { return !c.hasRecord() }); len(found) > 0 {
 		return found, nil
 	}
+	doubt := ""
+	for i, c := range all {
+		refused, err := d.recentRefusals(c.Client)
+		if err != nil || len(refused.Refusals) > 0 {
+			return all[i : i+1], err
+		}
+		if len(refused.history.Cut) > 0 {
+			doubt = " (the list of refusals is cut, so it may have had some)"
+		}
+	}
 	recent, err := d.recentClients()
 	if err != nil {
 		return nil, err
@@ -83,5 +93,5 @@ func (d *Desk) known(all []candidate) ([]candidate, error) {
 			return all[i : i+1], nil
 		}
 	}
-	return nil, fmt.Errorf("unknown client %s: zone %s has no counts, overrides or recent usage for it; check the key or address", all[0].ID, d.zone.Name)
+	return nil, fmt.Errorf("unknown client %s: zone %s has no counts, overrides or recent usage for it%s; check the key or address", all[0].ID, d.zone.Name, doubt)
 }

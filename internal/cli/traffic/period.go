@@ -1,5 +1,5 @@
-// Package traffic reports a zone's requests: the clients that send the most, and the hours of the
-// day in which they come.
+// Package traffic reports a zone's requests: the clients and routes that have the most, and the hours
+// of the day in which they come.
 package traffic
 
 import (
@@ -12,6 +12,7 @@ import (
 	"github.com/peakquota/peakquota/core/admin/usage"
 	"github.com/peakquota/peakquota/core/policy"
 	"github.com/peakquota/peakquota/internal/cli/display"
+	"github.com/peakquota/peakquota/internal/cli/live"
 )
 
 // A Span is a period as the user wrote it, with --since and --until.
@@ -23,22 +24,32 @@ type Span struct {
 // A period is the time that top or usage looks at.
 type period struct {
 	from, now time.Time
-	until     time.Time // zero if the period goes on to now
+	until     time.Time     // zero if the period goes on to now
+	lead      time.Duration // how far the latest of the replicas' clocks is ahead of now
+}
+
+// Now returns the time by a zone's replicas, in its timezone.
+func Now(z *live.Zone) time.Time { return present(z, z.Location()).now }
+
+// present returns a period that has no start yet. Replicas count by their own clocks, so now is the earliest of those.
+func present(z *live.Zone, location *time.Location) period {
+	behind, ahead := z.Skew()
+	return period{now: time.Now().Add(behind).In(location), lead: ahead - behind}
 }
 
 // last returns the last moment of the period.
 func (p period) last() time.Time {
 	if p.until.IsZero() {
-		return p.now
+		return p.now.Add(p.lead)
 	}
 	return p.until.Add(-time.Millisecond)
 }
 
-// rounded widens the period to the whole steps in which usage is kept.
-func (p period) rounded(step time.Duration) period {
-	p.from = p.from.Truncate(step)
+// widened returns the period with the ends that were read.
+func (p period) widened(from, until time.Time) period {
+	p.from = from
 	if !p.until.IsZero() {
-		p.until = p.last().Truncate(step).Add(step)
+		p.until = until
 	}
 	return p
 }
@@ -52,8 +63,8 @@ func (p period) String() string {
 }
 
 // at reads the span. Times of day and dates are in now's timezone.
-func (f *Span) at(now time.Time) (period, error) {
-	p, oldest := period{now: now}, now.Add(-usage.Retention)
+func (f *Span) at(p period) (period, error) {
+	now, oldest := p.now, p.now.Add(-usage.Retention)
 	end, err := readMoment("until", cmp.Or(f.Until, "now"), now)
 	if err != nil {
 		return p, err

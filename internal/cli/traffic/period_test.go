@@ -24,7 +24,7 @@ func TestSinceAndUntil(t *testing.T) {
 		{"1/6/2026", ""}:                           "--since takes a time",
 		{"24", ""}:                                 "--since takes a time",
 	} {
-		p, err := (&Span{Since: flags[0], Until: flags[1], Length: "2h"}).at(now)
+		p, err := (&Span{Since: flags[0], Until: flags[1], Length: "2h"}).at(period{now: now})
 		if err != nil && !strings.Contains(err.Error(), want) || err == nil && p.String() != want {
 			t.Errorf("%q: got %v, %v, want %s", flags, p, err, want)
 		}

@@ -1,8 +1,9 @@
 package traffic
 
 import (
-	"slices"
-	"strings"
+	"errors"
+	"fmt"
+	"math"
 	"time"
 
 	"github.com/peakquota/peakquota/core/admin"
@@ -11,41 +12,48 @@ import (
 	"github.com/peakquota/peakquota/internal/cli/live"
 )
 
-// A Rank gives the count by which clients are ranked.
-type Rank func(topClient) int64
+// paceHalfLife is two of a replica's reports.
+const paceHalfLife = 10 * time.Second
 
-var ranks = map[string]Rank{
-	"requests":     topClient.requests,
-	"refused":      func(c topClient) int64 { return c.Refused },
-	"shed":         func(c topClient) int64 { return c.Shed },
-	"would-refuse": func(c topClient) int64 { return c.WouldRefuse },
+// A Query is what top is asked for.
+type Query struct {
+	When   Span
+	Rank   Rank
+	Routes bool // in place of clients
+	Limit  int  // 0 for all
+
+	// Live puts first what has grown most in the last seconds, from the second reading on.
+	Live bool
 }
 
-// RankBy returns the Rank that --by names, or nil.
-func RankBy(name string) Rank {
-	return ranks[strings.NewReplacer("_", "-", " ", "-").Replace(strings.ToLower(strings.TrimSpace(name)))]
-}
-
-// A Top lists a zone's heaviest clients, once or again and again.
+// A Top lists a zone's heaviest clients or routes, once or again and again.
 type Top struct {
 	usage *usage.Reader
 	admin *admin.Admin
 	zone  *live.Zone
-	when  Span
-	rank  Rank
-	limit int
+	query Query
 
-	previous map[string]topClient // of the last report
+	previous *usage.Ranking
+	period   period             // of previous
+	pace     map[string]float64 // by name: the growth of its weight, which fades
 }
 
-// NewTop returns a Top that lists up to limit clients, or with 0 all of them.
-func NewTop(r *live.Redis, z *live.Zone, when Span, rank Rank, limit int) *Top {
-	return &Top{usage: r.Usage, admin: r.Admin(z), zone: z, when: when, rank: rank, limit: limit}
+// NewTop returns a Top, unless the zone cannot answer the query.
+func NewTop(r *live.Redis, z *live.Zone, q Query) (*Top, error) {
+	if q.Routes && q.Rank != ByTime && q.Rank != ByRequests {
+		return nil, errors.New("--routes lists the requests that have reached the backend, so --by takes time or requests")
+	}
+	if (q.Routes || q.Rank == ByTime) && !z.HasCapacity() {
+		return nil, fmt.Errorf("zone %s has no capacity, which measures backend time and routes; add \"capacity auto\" to it, "+
+			"with \"shadow\" in that block if it should only measure", z.Name)
+	}
+	return &Top{usage: r.Usage, admin: r.Admin(z), zone: z, query: q, pace: map[string]float64{}}, nil
 }
 
-// Read makes the list. From the second time on, it also shows each client's new requests.
+// Read makes the list. From the second time on, it also shows the new requests of each row.
 func (t *Top) Read() (display.Result, error) {
-	p, err := t.when.at(time.Now().In(t.zone.Location()))
+	q := t.query
+	p, err := q.When.at(present(t.zone, t.zone.Location()))
 	if err != nil {
 		return nil, err
 	}
@@ -53,29 +61,55 @@ func (t *Top) Read() (display.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	all := topClients(ranking)
-	report := &topReport{clients: heaviest(all, t.rank, t.limit), ranking: ranking, period: p.rounded(time.Hour), previous: t.previous}
-	t.previous = all
+	report := &topReport{query: q, ranking: ranking, period: p}
+	if t.previous != nil {
+		if report.fresh, err = t.follow(ranking, p); err != nil {
+			return nil, err
+		}
+	}
+	t.previous, t.period = ranking, p
+	if q.Routes {
+		report.routes = q.Rank.routes(routesOf(ranking), t.pace, q.Limit)
+		return report, nil
+	}
+	report.clients = q.Rank.clients(clientsOf(ranking), t.pace, q.Limit)
 	report.noNotes = addNotes(t.admin, report.clients)
 	return report, nil
 }
 
-// addNotes gives each client the notes of its overrides, the oldest first.
-func addNotes(a *admin.Admin, clients []topClient) error {
-	var ids []string
-	byID := map[string]*topClient{}
-	for i, c := range clients {
-		if client, err := a.NamedClient(c.Client); err == nil { // Its key source may have been removed since.
-			ids, byID[client.ID] = append(ids, client.ID), &clients[i]
+// follow keeps the pace, and returns each row's requests since the last reading.
+func (t *Top) follow(latest *usage.Ranking, p period) (map[string]float64, error) {
+	if !latest.From.Equal(t.previous.From) { // A minute has left the period, and that is no fall.
+		var err error
+		if latest, err = t.usage.Ranking(t.zone.Name, t.period.from, p.last()); err != nil {
+			return nil, err
 		}
 	}
-	overrides, err := a.OverridesOf(ids)
-	notes := map[string][]string{}
-	for _, o := range slices.Backward(overrides) {
-		if o.Note != "" && !slices.Contains(notes[o.Client], o.Note) {
-			notes[o.Client] = append(notes[o.Client], o.Note)
-			byID[o.Client].Note = strings.Join(notes[o.Client], "; ")
-		}
+	if !latest.From.Equal(t.previous.From) {
+		return map[string]float64{}, nil
 	}
-	return err
+	if t.query.Live {
+		fade := math.Exp2(-p.now.Sub(t.period.now).Seconds() / paceHalfLife.Seconds())
+		pace := t.growth(t.query.Rank, latest)
+		for name := range pace {
+			pace[name] += fade * t.pace[name]
+		}
+		t.pace = pace
+	}
+	return t.growth(ByRequests, latest), nil
+}
+
+func (t *Top) growth(rank Rank, latest *usage.Ranking) map[string]float64 {
+	if t.query.Routes {
+		return growth(routesOf(t.previous), routesOf(latest), rank.ofRoute)
+	}
+	return growth(clientsOf(t.previous), clientsOf(latest), rank.ofClient)
+}
+
+func growth[Row any](before, after map[string]Row, weight func(Row) float64) map[string]float64 {
+	grown := map[string]float64{}
+	for name, row := range after {
+		grown[name] = max(0, weight(row)-weight(before[name]))
+	}
+	return grown
 }

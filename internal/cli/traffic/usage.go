@@ -1,9 +1,7 @@
 package traffic
 
 import (
-	"fmt"
-	"slices"
-	"strings"
+	"math"
 	"time"
 
 	"github.com/peakquota/peakquota/core/admin/usage"
@@ -12,15 +10,15 @@ import (
 	"github.com/peakquota/peakquota/internal/cli/live"
 )
 
-const quarterHour = 15 * time.Minute
+const quarterHour = usage.QuarterHour
 
 // ByHour adds up a zone's requests by hour of the day in a timezone.
 func ByHour(r *live.Redis, z *live.Zone, when Span, location *time.Location) (display.Result, error) {
-	p, err := when.at(time.Now().In(location))
+	p, err := when.at(present(z, location))
 	if err != nil {
 		return nil, err
 	}
-	quarters, err := r.Usage.Totals(z.Name, p.from, p.last())
+	quarters, err := r.Usage.Quarters(z.Name, p.from, p.last())
 	if err != nil {
 		return nil, err
 	}
@@ -35,6 +33,8 @@ type usageReport struct {
 	Peak     []string      `json:"peak"`
 	Hours    [24]usageHour `json:"hours"`
 
+	Total traffic `json:"total"`
+
 	period       period
 	peakRequests int64
 	peakMinutes  [24][60]bool // the minutes of the day that are in the peak on any day
@@ -42,10 +42,38 @@ type usageReport struct {
 }
 
 type usageHour struct {
-	Hour    int   `json:"hour"`
+	Hour int `json:"hour"`
+	traffic
+	Peak bool `json:"peak"`
+}
+
+// traffic is the sum of some quarters.
+type traffic struct {
 	Allowed int64 `json:"allowed"`
 	Refused int64 `json:"refused"`
-	Peak    bool  `json:"peak"`
+	Shed    int64 `json:"shed"` // of the refused
+
+	RefusedClients int64 `json:"refused_clients"` // other than by shedding
+	ShedClients    int64 `json:"shed_clients"`
+	Incomplete     bool  `json:"incomplete,omitempty"` // those two may be too low
+
+	Demand     *float64 `json:"demand,omitempty"`
+	PeakDemand *float64 `json:"peak_demand,omitempty"`
+	Workers    float64  `json:"workers,omitempty"`
+
+	sum usage.Quarter
+}
+
+func (t *traffic) add(q usage.Quarter) {
+	s := &t.sum
+	s.Add(q.Point)
+	s.RefusedClients, s.ShedClients = s.RefusedClients.With(q.RefusedClients), s.ShedClients.With(q.ShedClients)
+	t.Allowed, t.Refused, t.Shed = s.Served, s.Refused+s.Shed, s.Shed
+	t.RefusedClients, t.ShedClients, t.Incomplete = s.RefusedClients.Size(), s.ShedClients.Size(), t.Incomplete || q.Uncounted
+	if s.HasDemand {
+		mean, peak := math.Round(100*s.Demand)/100, math.Round(100*s.PeakDemand)/100
+		t.Demand, t.PeakDemand, t.Workers = &mean, &peak, s.Workers
+	}
 }
 
 const minutesPerWeek = 7 * 24 * 60
@@ -53,7 +81,7 @@ const minutesPerWeek = 7 * 24 * 60
 // newUsageReport sums quarters of an hour into the hours of now's timezone. Those may not
 // line up with the hours of UTC.
 func newUsageReport(zone string, limits []*policy.Limit, quarters []usage.Quarter, p period) *usageReport {
-	p, now := p.rounded(quarterHour), p.now
+	p, now := p.widened(p.from.Truncate(quarterHour), p.last().Truncate(quarterHour).Add(quarterHour)), p.now
 	limits = live.PeakLimits(limits)
 	peak := live.PeakSchedule(limits)
 	r := &usageReport{
@@ -79,48 +107,11 @@ func newUsageReport(zone string, limits []*policy.Limit, quarters []usage.Quarte
 		if quarter.Start.Before(r.Since) || !r.Until.IsZero() && !quarter.Start.Before(r.Until) {
 			continue
 		}
-		hour := &r.Hours[quarter.Start.In(now.Location()).Hour()]
-		hour.Allowed += quarter.Count.Allowed
-		hour.Refused += quarter.Count.Refused
+		r.Hours[quarter.Start.In(now.Location()).Hour()].add(quarter)
+		r.Total.add(quarter)
 		if inside, _ := peak(quarter.Start.Add(quarterHour / 2).UnixMilli()); inside {
-			r.peakRequests += quarter.Count.Allowed + quarter.Count.Refused
+			r.peakRequests += quarter.Requests()
 		}
 	}
 	return r
-}
-
-func (r *usageReport) Text() string {
-	var bars []display.Bar
-	var total int64
-	var busiest usageHour
-	for _, hour := range r.Hours {
-		bar := display.Bar{Label: fmt.Sprintf("%02d:00", hour.Hour), Allowed: hour.Allowed, Refused: hour.Refused}
-		if hour.Peak {
-			bar.Note = "peak"
-			if slices.Contains(r.peakMinutes[hour.Hour][:], false) {
-				bar.Note = "peak in part"
-			}
-		}
-		bars = append(bars, bar)
-		total += hour.Allowed + hour.Refused
-		if hour.Allowed+hour.Refused > busiest.Allowed+busiest.Refused {
-			busiest = hour
-		}
-	}
-
-	timezone := r.Timezone
-	if r.period.now.Location() == time.Local {
-		timezone = r.period.now.Format("this machine's time, MST")
-	}
-	text := fmt.Sprintf("Zone %s %s (%s)\n\n%s\n", r.Zone, r.period, timezone, display.Chart("HOUR", bars))
-	if total == 0 {
-		return text + "No requests in this period. Proxies report within 10 seconds.\n"
-	}
-	text += fmt.Sprintf("The busiest hour starts at %02d:00, with %s of %s.\n",
-		busiest.Hour, display.Percent(busiest.Allowed+busiest.Refused, total), display.Plural(int(total), "request"))
-	if len(r.Peak) > 0 {
-		text += fmt.Sprintf("The peak (%s) is %s of a week and had %s of the requests.\n",
-			strings.Join(r.Peak, "; "), display.Percent(r.peakPerWeek, minutesPerWeek), display.Percent(r.peakRequests, total))
-	}
-	return text
 }

@@ -19,7 +19,7 @@ func usageOf(t *testing.T, timezone, limits string, now time.Time, extra ...usag
 	}
 	from := now.Add(-24 * time.Hour)
 	for start := from.Add(-time.Hour); start.Before(now); start = start.Add(quarterHour) {
-		extra = append(extra, usage.Quarter{Start: start, Count: usage.Count{Allowed: 1}})
+		extra = append(extra, usage.Quarter{Point: usage.Point{Start: start, Served: 1}})
 	}
 	return newUsageReport("api", z.Limits(), extra, period{from: from, now: now.In(z.Location())})
 }
@@ -32,12 +32,11 @@ func TestUsageFollowsHoursThatAreNotUTCs(t *testing.T) {
 	} {
 		noon := moment(noon)
 		r := usageOf(t, timezone, `"peak":{"quota":"150","during":"12:00-14:00"}`, noon.Add(6*time.Hour),
-			usage.Quarter{Start: noon.Add(-quarterHour), Count: usage.Count{Refused: 4}},
-			usage.Quarter{Start: noon, Count: usage.Count{Refused: 100}})
+			usage.Quarter{Point: usage.Point{Start: noon.Add(-quarterHour), Refused: 4}},
+			usage.Quarter{Point: usage.Point{Start: noon, Refused: 60, Shed: 40}})
 		for hour, got := range r.Hours {
-			want := usageHour{Hour: hour, Allowed: 4, Refused: map[int]int64{11: 4, 12: 100}[hour], Peak: hour == 12 || hour == 13}
-			if got != want {
-				t.Errorf("%s: got %+v, want %+v", timezone, got, want)
+			if got.Hour != hour || got.Allowed != 4 || got.Refused != map[int]int64{11: 4, 12: 100}[hour] || got.Peak != (hour == 12 || hour == 13) {
+				t.Errorf("%s: hour %d is %+v", timezone, hour, got)
 			}
 		}
 		const summary = "The busiest hour starts at 12:00, with 52.0% of 200 requests.\n" +

@@ -1,0 +1,56 @@
+package backend
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// A level's mean is of about so many answers. Each counts as at most quietOutlier times the mean,
+	// so that one client's slow requests do not set the time of a route that others use too.
+	quietAnswers = 64
+	quietOutlier = 4
+
+	// quietTrust is how long it takes to double the time of a level that is not reached again, for each of its
+	// answers. So neither a lucky answer nor an earlier release of the backend is believed for good.
+	quietTrust = 5 * time.Minute
+)
+
+// A level has the answers of a route that found about the same number of requests in flight.
+type level struct {
+	answers, seconds float64
+	client           string // of the latest
+	at               time.Duration
+}
+
+// levels find how long a route takes when it does not wait. Unlike its usual time, that holds
+// through a long queue, and is found even if the replica starts in a rush: the first requests find few others.
+type levels struct {
+	byFound map[int]*level
+	usedAt  time.Duration
+}
+
+func learnLevel(all *levels, s *Stay) {
+	step := int(2 * math.Log2(s.Visit.found+1))
+	l := all.byFound[step]
+	if l == nil {
+		l = &level{seconds: s.Seconds}
+		all.byFound[step] = l
+	}
+	l.answers = math.Min(l.answers+1, quietAnswers)
+	l.seconds += (math.Min(s.Seconds, quietOutlier*l.seconds)-l.seconds)/l.answers + 1e-7 // It is never 0.
+	l.client = s.Client
+	l.at = s.Ended
+}
+
+// quietest returns the time of the quickest level, and the client that it was last learned from.
+func quietest(all *levels, now time.Duration) (float64, string) {
+	least, client := math.Inf(1), ""
+	for _, l := range all.byFound {
+		if seconds := l.seconds * (1 + (now-l.at).Seconds()/quietTrust.Seconds()/l.answers); seconds < least {
+			least = seconds
+			client = l.client
+		}
+	}
+	return least, client
+}
