@@ -57,7 +57,7 @@ func TestTopDuringAndAfterARush(t *testing.T) {
 	c := cliFor(redis.URL())
 	c.awaitReplicas(t, "api", 1)
 
-	cmd := exec.Command(testbed.Build(t, "./cmd/peakquota"), "top", "api", "--watch", "--every", "200ms", "--redis", redis.URL(), "--timeout", "30s")
+	cmd := exec.Command(testbed.Build(t, "./cmd/peakquota"), "top", "api", "--watch", "--since", "2h", "--every", "200ms", "--redis", redis.URL(), "--timeout", "30s")
 	watcher := testbed.Start(t, cmd)
 	awaitFrame := func(text string) {
 		t.Helper()

@@ -397,4 +397,3 @@ func BenchmarkAdd(b *testing.B) {
 		r.Add(requests(time.Time{}, clients[i%len(clients)], 1, ""))
 	}
 }
-
