@@ -13,13 +13,13 @@ const (
 
 	// quietTrust is how long it takes to double the time of a level that is not reached again, for each of its
 	// answers. So neither a lucky answer nor an earlier release of the backend is believed for good.
-	quietTrust = 5 * time.Minute
+	quietTrust = 15 * time.Minute
 )
 
 // A level has the answers of a route that found about the same number of requests in flight.
 type level struct {
 	answers, seconds float64
-	client           string // of the latest
+	client           string // of the latest that was as quick as the mean
 	at               time.Duration
 }
 
@@ -31,19 +31,21 @@ type levels struct {
 }
 
 func learnLevel(all *levels, s *Stay) {
-	step := int(2 * math.Log2(s.Visit.found+1))
+	step := int(4 * math.Log2(s.Visit.found+1))
 	l := all.byFound[step]
 	if l == nil {
 		l = &level{seconds: s.Seconds}
 		all.byFound[step] = l
 	}
+	if s.Seconds <= l.seconds {
+		l.client = s.Client
+	}
 	l.answers = math.Min(l.answers+1, quietAnswers)
 	l.seconds += (math.Min(s.Seconds, quietOutlier*l.seconds)-l.seconds)/l.answers + 1e-7 // It is never 0.
-	l.client = s.Client
 	l.at = s.Ended
 }
 
-// quietest returns the time of the quickest level, and the client that it was last learned from.
+// quietest returns the time of the quickest level, and the client that was last as quick.
 func quietest(all *levels, now time.Duration) (float64, string) {
 	least, client := math.Inf(1), ""
 	for _, l := range all.byFound {

@@ -48,7 +48,7 @@ type routeWork struct {
 	levels *levels
 
 	quiet   float64 // infinite before its first answer
-	teacher string  // the client that quiet was learned from
+	teacher string  // the client that was last as quick
 
 	requests, seconds float64 // of the shares that are not slow
 }
@@ -206,7 +206,7 @@ func markSlow(shares []*share) {
 		others := all.requests - s.requests
 		mean := (all.seconds - s.seconds) / others
 		spread := math.Sqrt(math.Max(0, (all.squares-s.squares)/others-mean*mean))
-		s.slow = s.seconds/s.requests-s.route.quiet > 1.1*mean+spread*(1+3/math.Sqrt(s.requests))
+		s.slow = s.seconds/s.requests-s.route.quiet > 1.1*mean+spread*(0.25+2.75/math.Sqrt(s.requests))
 	}
 }
 

@@ -33,15 +33,19 @@ func places(size int) queue.Places { return queue.Places{Size: size, Max: queue.
 
 func newDesk(t *testing.T, size int) *desk {
 	d := &desk{t: t, now: time.Hour, wait: 500 * ms, tickets: map[string]*queue.Ticket{}, weights: map[string]float64{}}
-	d.Fair = queue.NewFair(places(size), queue.Clock{
+	d.Fair = queue.NewFair(places(size), d.clock(), func() {})
+	return d
+}
+
+func (d *desk) clock() queue.Clock {
+	return queue.Clock{
 		Now: func() time.Duration { return d.now },
 		After: func(wait time.Duration, f func()) func() {
 			d.timers.Push(int64(d.now+wait), &f)
 			return func() { f = func() {} }
 		},
 		Repeat: d.repeat,
-	}, func() {})
-	return d
+	}
 }
 
 func (d *desk) repeat(pause time.Duration, round func() bool) {

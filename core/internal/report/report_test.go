@@ -320,7 +320,6 @@ func TestASlowSteadyClientGetsItsTurnAmongBriefBusyOnes(t *testing.T) {
 	}
 }
 
-// docs/cli.md quotes this test.
 func TestRankingOfAMillionClients(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, redistest.Start(t).URL())
