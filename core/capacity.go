@@ -75,6 +75,7 @@ func claimOf(d *Decision, upload bool) *queue.Request {
 	compiled, r := d.visit.engine.rules, d.visit.request
 	claim := &queue.Request{
 		Client: d.Client, Name: usageName(d.visit, d.Client), Address: d.visit.origin, Shape: backend.Shape(r.HTTP.Method, r.URL.Path),
+		Path: r.URL.Path, Query: r.URL.RawQuery, Length: r.HTTP.ContentLength,
 		Weight: rules.Weight(compiled, r), Wait: queue.AutoWait, Upload: upload, Force: d.Result == Exempt,
 	}
 	if setting := compiled.Policy.Capacity; setting.HasWait {

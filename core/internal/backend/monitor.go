@@ -80,6 +80,9 @@ type Monitor struct {
 	// Workers is how many requests from this replica were too many in an earlier overload, or 0.
 	Workers float64
 
+	// Crowded is set while the other replicas have more requests in flight than their traffic needs.
+	Crowded bool
+
 	// Ended counts the requests that have ended. The queue adds those that had no Visit.
 	Ended float64
 
@@ -93,13 +96,17 @@ type Monitor struct {
 	heldAt     time.Duration // when it was last Holding; what earlier requests show has been tested
 	routes     *routeTable
 	growth     *growth
+	unqueued   *unqueued
 	rejections *rejections
 	timeouts   *timeouts
 }
 
 // NewMonitor returns a Monitor that knows nothing of its backend.
 func NewMonitor(now time.Duration) *Monitor {
-	return &Monitor{Totals: &Totals{}, routes: newRouteTable(), growth: newGrowth(now), rejections: &rejections{}, timeouts: &timeouts{}}
+	return &Monitor{
+		Totals: &Totals{}, routes: newRouteTable(), growth: newGrowth(now), unqueued: &unqueued{},
+		rejections: &rejections{}, timeouts: &timeouts{},
+	}
 }
 
 // A Visit is one request's time at the backend.
@@ -115,6 +122,8 @@ type Visit struct {
 	found  float64 // the requests that were in flight when it started
 	ended  float64 // and those that had ended
 	steady float64 // for how many seconds that number had not been growing
+
+	unqueued bool // it has found a free worker, as far as can be told
 }
 
 // Start notes that a request goes to the backend, where so many are in flight.
@@ -134,6 +143,7 @@ func Start(m *Monitor, v *Visit, inFlight int, now time.Duration) {
 	m.Totals.Started += v.StandsFor
 	v.cohort = c
 	v.found = ahead
+	v.unqueued = ahead < m.unqueued.below && !m.Holding && !m.Crowded
 	v.ended = m.Ended
 	v.steady = (now - c.openedAt).Seconds()
 }
@@ -206,6 +216,9 @@ func addTime(m *Monitor, v *Visit, seconds float64, counted bool) {
 	if !counted {
 		return
 	}
+	if v.unqueued {
+		noteUnqueued(m.unqueued, seconds, usual)
+	}
 	t, n := m.Totals, v.StandsFor
 	t.Answers += n
 	t.Took += n * seconds
@@ -237,6 +250,7 @@ func (m *Monitor) Tick(now time.Duration) {
 	if m.Holding {
 		m.heldAt = now + time.Duration(MinDelay*1e9) // Those that waited go all at once.
 	}
+	tickUnqueued(m, elapsed)
 	m.growth.tick(m.Totals.Started, now)
 	m.rejections.fade(math.Exp(-elapsed / rejectionMemory))
 }

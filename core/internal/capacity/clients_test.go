@@ -23,6 +23,7 @@ type crowd struct {
 	address  string  // if they share one
 	keyless  bool
 	path     string
+	varied   bool // each call has a query of its own
 	priority queue.Priority
 	weight   float64
 	patience time.Duration
@@ -83,7 +84,7 @@ type task struct {
 	*crowd
 	rand         *rand.Rand
 	key, address string
-	left         int
+	number, left int
 	failed       bool
 }
 
@@ -93,7 +94,7 @@ func (c *crowd) arrive() {
 	if c.clients > 0 {
 		client = c.rand.IntN(c.clients)
 	}
-	t := &task{crowd: c, rand: rand.New(rand.NewPCG(c.rand.Uint64(), 1)), left: c.calls}
+	t := &task{crowd: c, rand: rand.New(rand.NewPCG(c.rand.Uint64(), 1)), number: c.arrivals, left: c.calls}
 	t.key = fmt.Sprint("key:", c.world.seed, "/", c.name, "/", client)
 	t.address = "ip:" + t.key
 	if c.address != "" {
@@ -118,6 +119,9 @@ func (t *task) call(try int) {
 	}
 	q, claim := p.queue, &queue.Request{
 		Client: t.key, Address: t.address, Shape: "GET " + t.path, Priority: t.priority, Weight: t.weight, Wait: w.wait, Upload: t.upload > 0,
+	}
+	if t.varied {
+		claim.Query = fmt.Sprint(t.number, "/", t.left)
 	}
 	r.queue = q
 	if t.upload == 0 {

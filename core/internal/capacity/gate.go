@@ -38,6 +38,7 @@ type Gate struct {
 	ticking bool
 	urgent  bool     // the next tick must follow the running one at once
 	verdict *Verdict // of the last tick
+	demand  float64  // likewise
 
 	// Only the tick uses these.
 	replica  *Replica
@@ -150,6 +151,7 @@ func (g *Gate) tick() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.verdict = g.replica.Verdict
+	g.demand = g.replica.Needed
 	if g.urgent {
 		pause = 0
 	} else if pause == 0 { // adjust has panicked
@@ -203,6 +205,13 @@ func (g *Gate) syncWorkers(c *Config, v *Verdict) {
 		g.recalled = true
 		g.replica.Recall(stored)
 	}
+}
+
+// Demand returns how many workers this replica's traffic needs.
+func (g *Gate) Demand() float64 {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.demand
 }
 
 // A Status is a Gate at one moment, for the metrics.

@@ -1,6 +1,7 @@
 package capacity_test
 
 import (
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -30,7 +31,7 @@ func TestReportsKeepTheirOrderAndExpire(t *testing.T) {
 				t.Helper()
 				own := capacity.Report{ID: id, Process: "a host\n1 x {}/1", Share: share, Usual: 0.1}
 				roster, err := capacity.Publish(conn, key, time.Minute, &own)
-				if err != nil || roster.WasListed != wasListed || !slices.ContainsFunc(roster.Reports, func(r *capacity.Report) bool { return *r == own }) {
+				if err != nil || roster.WasListed != wasListed || !slices.ContainsFunc(roster.Reports, func(r *capacity.Report) bool { return reflect.DeepEqual(*r, own) }) {
 					t.Fatalf("published %+v, and got %v, %v", own, roster, err)
 				}
 			}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/peakquota/peakquota/core/internal/backend"
+	"github.com/peakquota/peakquota/core/internal/demand"
 	"github.com/peakquota/peakquota/core/internal/queue"
 )
 
@@ -49,7 +50,11 @@ type Report struct {
 	Claim   int     // the places that it holds, has or is about to take
 	Held    float64 // the requests in flight that count, on average since its last report
 	Waiting float64 // likewise
-	Demand  float64 // held and waiting, smoothed
+	Demand  float64 // for places: held and waiting, smoothed
+
+	Needed     float64          // see [Replica]
+	Infrequent float64          // requests a second
+	Attempts   []demand.Attempt `json:",omitempty"`
 
 	InFlight int
 	Usual    float64 // seconds
@@ -82,13 +87,21 @@ type Replica struct {
 	// Verdict is the one in force, which is the leader's. It is nil with a fixed size.
 	Verdict *Verdict
 
+	// Needed is how many workers this replica's traffic needs.
+	Needed float64
+
+	meter      *demand.Meter
+	retries    *demand.Retries // nil unless the zone has shed requests lately
+	sampleTill time.Duration
+	crowded    bool // see [backend.Monitor]
+
 	state     *queue.State       // at the last tick
 	seen      map[string]*Report // the reports of the last tick, by ID
-	demand    float64
-	traffic   float64 // its part of the zone's requests
-	wanted    int     // the share that it would have if the others had let go
-	remainder float64 // of the shares that it has rounded down
-	others    int     // replicas, when it last heard from them
+	pressure  float64            // see Report.Demand
+	traffic   float64            // its part of the zone's requests
+	wanted    int                // the share that it would have if the others had let go
+	remainder float64            // of the shares that it has rounded down
+	others    int                // replicas, when it last heard from them
 
 	// part is its part of the size while it cannot hear the others, and otherwise 0.
 	part float64
@@ -103,7 +116,10 @@ type Replica struct {
 // and free of white space.
 func NewReplica(id, process string, q *queue.Fair) *Replica {
 	state := q.State()
-	return &Replica{id: id, process: process, queue: q, law: NewLaw(state.At), state: state, traffic: 1, heardAt: state.At}
+	return &Replica{
+		id: id, process: process, queue: q, law: NewLaw(state.At), state: state, traffic: 1, heardAt: state.At,
+		meter: &demand.Meter{},
+	}
 }
 
 // Recall gives the replica the workers that the backend had in an earlier overload, as a first guess.
@@ -136,6 +152,7 @@ func (r *Replica) Tick(size Size, exchange Exchange) time.Duration {
 		return busyTick
 	}
 
+	r.measureDemand(reports)
 	r.seen = map[string]*Report{}
 	for _, report := range reports {
 		r.seen[report.ID] = report
@@ -156,9 +173,11 @@ func tickOf(least time.Duration, replicas int) time.Duration {
 func (r *Replica) report(size Size) *Report {
 	last, s := r.state, r.queue.State()
 	r.state = s
+	r.meter.Observe(s.At, &s.Asked)
 	own := &Report{
 		ID: r.id, Process: r.process, Shadow: size.Shadow, Size: float64(size.Fixed), Share: s.Size, InFlight: s.Counted,
 		Usual: s.Usual, Evidence: s.Evidence, Requests: float64(s.Requests), Shed: float64(s.AllShed()),
+		Needed: r.Needed, Infrequent: r.meter.Infrequent(), Attempts: s.Attempts,
 	}
 	own.Seen = s.Backend
 	if last.Evidence == nil {
@@ -168,13 +187,13 @@ func (r *Replica) report(size Size) *Report {
 		own.Held = float64(s.CountedTime-last.CountedTime)/length + float64(s.Grouped+last.Grouped)/2
 		own.Waiting = float64(s.WaitingTime-last.WaitingTime) / length
 		unserved := math.Max(own.Waiting, float64(s.AllShed()-last.AllShed()))
-		change, takes := own.Held+unserved-r.demand, float64(demandFades)
+		change, takes := own.Held+unserved-r.pressure, float64(demandFades)
 		if change > 0 && unserved > own.Held {
 			takes = float64(busyTick) // A burst cannot wait long for its places.
 		}
-		r.demand += change * (1 - math.Exp(-length/takes))
+		r.pressure += change * (1 - math.Exp(-length/takes))
 	}
-	own.Demand = r.demand + overdueWeight*float64(s.Overdue)
+	own.Demand = r.pressure + overdueWeight*float64(s.Overdue)
 	if r.wanted > 0 { // A new replica starts with the whole size, but must not claim it.
 		own.Claim = int(math.Max(float64(r.wanted), float64(s.Size)))
 	}
@@ -257,7 +276,7 @@ func (r *Replica) measureTraffic(reports []*Report, own *Report) {
 
 func (r *Replica) resizeFixed(share int) {
 	r.Verdict = nil
-	r.queue.Resize(queue.Places{Size: share, Max: queue.Unlimited, Part: r.traffic})
+	r.queue.Resize(queue.Places{Size: share, Max: queue.Unlimited, Crowded: r.crowded, Part: r.traffic})
 }
 
 // resizeAuto leaves alone a queue that has frozen itself, until the leader has heard of that.
@@ -274,7 +293,7 @@ func (r *Replica) resizeAuto(share, most int, workersPart float64) {
 	}
 	r.queue.Resize(queue.Places{
 		Size: share, Max: most, Auto: true, Open: v.Phase == Open, Ignore: v.Ignore,
-		Testing: v.Phase != Holding, Workers: v.Workers * workersPart, Part: r.traffic,
+		Testing: v.Phase != Holding, Workers: v.Workers * workersPart, Crowded: r.crowded, Part: r.traffic,
 	})
 }
 

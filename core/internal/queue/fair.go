@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/peakquota/peakquota/core/internal/backend"
+	"github.com/peakquota/peakquota/core/internal/demand"
 )
 
 // Unlimited is a size that is far beyond any backend.
@@ -41,6 +42,7 @@ type Places struct {
 	Testing bool
 
 	Workers float64 // see [backend.Monitor]
+	Crowded bool    // likewise
 	Part    float64 // of the zone's requests that this replica gets
 }
 
@@ -89,7 +91,9 @@ type Fair struct {
 	overload       *overload
 	sweeping       bool
 
-	stats *statistics
+	stats   *statistics
+	asked   *demand.Totals
+	sampler *demand.Sampler // nil unless the zone has shed requests lately
 }
 
 // NewFair returns a queue with these places. It calls alert, which must neither block nor use
@@ -98,7 +102,7 @@ func NewFair(p Places, clock Clock, alert func()) *Fair {
 	q := &Fair{
 		now: clock.Now, after: clock.After, repeat: clock.Repeat, alert: alert, places: p, monitor: backend.NewMonitor(clock.Now()),
 		accounts: newAccounts(), lines: map[string]*line{}, overload: &overload{}, stats: newStatistics(),
-		patient: &arrivalList{}, letIn: &arrivalList{}, meter: &meter{accountant: backend.NewAccountant()},
+		patient: &arrivalList{}, letIn: &arrivalList{}, meter: &meter{accountant: backend.NewAccountant()}, asked: &demand.Totals{},
 		roomy: roomyBelow(p), chance: rand.New(rand.NewSource(1)), ratedAt: clock.Now(),
 	}
 	for i := 0; i < classCount; i++ {
@@ -116,7 +120,8 @@ func (q *Fair) Resize(p Places) {
 	}
 	q.places = p
 	q.roomy = roomyBelow(p)
-	q.monitor.Holding = p.Auto && !p.Open || !p.Auto && q.counted > 2*p.Size // The latter is shadow mode.
+	q.monitor.Holding = p.Auto && !p.Open || !p.Auto && (q.waiting > 0 || q.counted > 2*p.Size) // The last is shadow mode.
+	q.monitor.Crowded = p.Crowded
 	q.monitor.Workers = p.Workers
 	q.monitor.Evidence = nil
 	dispatch(q, q.now())
@@ -129,6 +134,10 @@ type Request struct {
 
 	// Address is the client's, if Client is a key that anyone could have invented.
 	Address string
+
+	// A retry has the same of these as the request that was shed.
+	Path, Query string
+	Length      int64 // of its body
 
 	Shape    string // from [backend.Shape]
 	Priority Priority
@@ -180,6 +189,7 @@ func Enter(q *Fair, r *Request) *Ticket {
 	if q.stride+q.passed+q.mayPass > 0 {
 		t.visit.StandsFor = nextGroup(q, now)
 	}
+	q.asked.Work += usualWork(q, t)
 	if q.counted < q.places.Size && q.held < q.places.Max && !r.Upload {
 		admit(q, t, now)
 	} else {
@@ -208,6 +218,9 @@ func admit(q *Fair, t *Ticket, now time.Duration) {
 	q.held++
 	if t.upload || t.request.Priority == High {
 		admitSpecial(q, t)
+	}
+	if q.sampler != nil {
+		sample(q, t, now)
 	}
 	if !t.upload {
 		backend.Start(q.monitor, t.visit, q.counted, now)

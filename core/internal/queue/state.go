@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/peakquota/peakquota/core/internal/backend"
+	"github.com/peakquota/peakquota/core/internal/demand"
 )
 
 // waitBounds are the buckets of the time that requests wait, in nanoseconds.
@@ -46,11 +47,16 @@ type State struct {
 	Requests int64
 	Shed     []int64 // by priority, highest first
 
+	Asked    demand.Totals
+	Attempts []demand.Attempt // the latest that have been sampled
+
 	Backend  backend.Totals
 	Evidence *backend.Evidence // since the last Resize, or nil
 
 	// These are averages of the latest answers, in seconds.
 	Typical, Usual float64
+
+	Unqueued float64 // see [backend.Monitor.Unqueued]
 }
 
 // AllShed returns the shed requests of all priorities.
@@ -67,9 +73,14 @@ func (q *Fair) State() *State {
 		CountedTime: q.stats.countedTime + time.Duration(q.counted-grouped)*now,
 		WaitingTime: q.stats.waitingTime + time.Duration(q.waiting)*now,
 		Requests:    q.stats.requests + int64(q.passed), Shed: append([]int64(nil), q.stats.shed...),
-		Evidence: m.Evidence, Typical: m.Typical, Usual: m.Usual,
+		Evidence: m.Evidence, Typical: m.Typical, Usual: m.Usual, Unqueued: m.Unqueued(),
 	}
 	s.Backend = *m.Totals
+	s.Asked = *q.asked
+	s.Asked.Requests = float64(s.Requests)
+	if q.sampler != nil {
+		s.Attempts = q.sampler.Latest(now)
+	}
 	return s
 }
 

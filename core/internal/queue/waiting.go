@@ -98,6 +98,10 @@ func turnAway(q *Fair, t *Ticket, now time.Duration) {
 	l := leave(q, t, now)
 	t.RetryAfter = retryAfter(q, l, t, now)
 	q.stats.shed[t.request.Priority-High]++
+	q.asked.ShedWork += usualWork(q, t)
+	if q.sampler != nil {
+		sample(q, t, now)
+	}
 	rerank(q, l, now)
 	t.wake()
 }

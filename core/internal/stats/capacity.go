@@ -19,6 +19,7 @@ const (
 	slowdownMetric
 	holdingMetric
 	workersMetric
+	demandMetric
 )
 
 func collectCapacity(zones []*Zone) []Metric {
@@ -33,11 +34,13 @@ func collectCapacity(zones []*Zone) []Metric {
 		{Name: "peakquota_slowdown", Type: "gauge", Labels: byZone, Help: "The latest response times, as a multiple of the usual ones."},
 		{Name: "peakquota_holding", Type: "gauge", Labels: []string{"zone", "evidence"}, Help: "Whether auto holds requests back on this kind of evidence."},
 		{Name: "peakquota_workers", Type: "gauge", Labels: byZone, Help: "The workers that auto has found the whole backend to have."},
+		{Name: "peakquota_demand", Type: "gauge", Labels: byZone, Help: "The workers that this process's traffic needs, shed requests included."},
 	}
 	for _, z := range zones {
 		if z.Gate != nil {
 			status := z.Gate.Status()
 			collectQueue(families, z, status)
+			addGauge(&families[demandMetric], z.Gate.Demand(), z.Name)
 			if status.Verdict != nil {
 				collectVerdict(families, z.Name, status.Verdict)
 			}

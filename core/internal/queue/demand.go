@@ -1,0 +1,43 @@
+package queue
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/peakquota/peakquota/core/internal/demand"
+)
+
+// usualWork returns the usual time of the requests that a ticket stands for, in seconds.
+func usualWork(q *Fair, t *Ticket) float64 {
+	usual := t.visit.Route.Usual()
+	if usual == 0 {
+		usual = q.monitor.Usual
+	}
+	return t.visit.StandsFor * usual
+}
+
+// sample offers a request that has got a place or has been shed to the sampler.
+func sample(q *Fair, t *Ticket, now time.Duration) {
+	r := t.request
+	if demand.Offer(q.sampler, r.Client+r.Shape+r.Path+r.Query+strconv.FormatInt(r.Length, 10), t.RetryAfter, now) {
+		q.asked.Frequent += t.visit.StandsFor
+		q.asked.FrequentWork += usualWork(q, t)
+	}
+}
+
+// Sample makes the queue sample its attempts, for a zone with so many infrequent requests a second.
+func (q *Fair) Sample(perSecond float64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.sampler == nil {
+		q.sampler = &demand.Sampler{}
+	}
+	q.sampler.Follow(perSecond, q.places.Part)
+}
+
+// StopSampling ends what [Fair.Sample] has begun.
+func (q *Fair) StopSampling() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.sampler = nil
+}
