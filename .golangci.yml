@@ -169,6 +169,7 @@ linters:
             - github.com/peakquota/peakquota/core/redisconn$
             - github.com/peakquota/peakquota/core/internal/panics$
             - github.com/peakquota/peakquota/core/internal/queue$
+            - github.com/peakquota/peakquota/core/internal/demand$
             - github.com/peakquota/peakquota/core/internal/backend$
         queue:
           list-mode: strict
@@ -176,9 +177,10 @@ linters:
           allow:
             - $gostd
             - github.com/peakquota/peakquota/core/internal/backend$
+            - github.com/peakquota/peakquota/core/internal/demand$
         backend:
           list-mode: strict
-          files: ["${base-path}/core/internal/backend/*.go", "!$test"]
+          files: ["${base-path}/core/internal/backend/*.go", "${base-path}/core/internal/demand/*.go", "!$test"]
           allow:
             - $gostd
     gocritic:

@@ -96,7 +96,7 @@ type Monitor struct {
 	heldAt     time.Duration // when it was last Holding; what earlier requests show has been tested
 	routes     *routeTable
 	growth     *growth
-	unqueued   *unqueued
+	room       *room
 	rejections *rejections
 	timeouts   *timeouts
 }
@@ -104,7 +104,7 @@ type Monitor struct {
 // NewMonitor returns a Monitor that knows nothing of its backend.
 func NewMonitor(now time.Duration) *Monitor {
 	return &Monitor{
-		Totals: &Totals{}, routes: newRouteTable(), growth: newGrowth(now), unqueued: &unqueued{},
+		Totals: &Totals{}, routes: newRouteTable(), growth: newGrowth(now), room: &room{foundAt: now},
 		rejections: &rejections{}, timeouts: &timeouts{},
 	}
 }
@@ -123,7 +123,7 @@ type Visit struct {
 	ended  float64 // and those that had ended
 	steady float64 // for how many seconds that number had not been growing
 
-	unqueued bool // it has found a free worker, as far as can be told
+	hadRoom bool // it has found a free worker, as far as can be told
 }
 
 // Start notes that a request goes to the backend, where so many are in flight.
@@ -143,7 +143,7 @@ func Start(m *Monitor, v *Visit, inFlight int, now time.Duration) {
 	m.Totals.Started += v.StandsFor
 	v.cohort = c
 	v.found = ahead
-	v.unqueued = ahead < m.unqueued.below && !m.Holding && !m.Crowded
+	v.hadRoom = ahead < m.room.busy && !m.Holding && !m.Crowded
 	v.ended = m.Ended
 	v.steady = (now - c.openedAt).Seconds()
 }
@@ -165,6 +165,7 @@ func End(m *Monitor, v *Visit, o Outcome, took, now time.Duration, counted bool)
 	if route.Apart || route.answers == 0 || m.Holding && route.answers < firstAnswers ||
 		!m.Holding && (v.found <= 1.5*m.calm+2 || v.steady > 2*(route.usual+route.delay)) {
 		learnUsual(route, seconds, now)
+		learnUnqueued(m, v, seconds, now)
 		learnCalm(m, v, now)
 	}
 	usual := route.usual
@@ -206,19 +207,19 @@ func addTime(m *Monitor, v *Visit, seconds float64, counted bool) {
 	if typical == 0 {
 		m.Typical = seconds
 		m.Usual = usual
+		m.room.unqueued = usual
 	} else {
 		most := maxOutlier * typical
 		m.Typical += (math.Min(seconds, most) - typical) / 16
 		m.Usual += (math.Min(usual, most) - m.Usual) / 16
+		m.room.unqueued += (math.Min(v.Route.unqueued, most) - m.room.unqueued) / 16
 		m.delay = m.Typical - m.Usual
 		seconds = math.Min(seconds, most+maxOutlier*usual)
 	}
 	if !counted {
 		return
 	}
-	if v.unqueued {
-		noteUnqueued(m.unqueued, seconds, usual)
-	}
+	m.room.work += v.StandsFor * v.Route.unqueued
 	t, n := m.Totals, v.StandsFor
 	t.Answers += n
 	t.Took += n * seconds
@@ -250,7 +251,7 @@ func (m *Monitor) Tick(now time.Duration) {
 	if m.Holding {
 		m.heldAt = now + time.Duration(MinDelay*1e9) // Those that waited go all at once.
 	}
-	tickUnqueued(m, elapsed)
+	m.room.tick(elapsed)
 	m.growth.tick(m.Totals.Started, now)
 	m.rejections.fade(math.Exp(-elapsed / rejectionMemory))
 }

@@ -46,6 +46,10 @@ type Route struct {
 	answers   float64 // that the usual time comes from
 	learnedAt time.Duration
 
+	// These are like usual, answers and learnedAt, for the requests that have found [room].
+	unqueued, unqueuedAnswers float64
+	unqueuedAt                time.Duration
+
 	failing float64 // the share of its latest requests that were rejected or timed out
 
 	// troubled is set if the route itself has been slow or failing in this overload.

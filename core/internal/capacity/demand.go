@@ -25,7 +25,8 @@ func (r *Replica) measureDemand(reports []*Report) {
 		}
 	}
 	r.crowded = excess > 0
-	r.Needed = r.meter.Workers(r.shareOfRetries(attempts, perSecond)) * r.unqueued()
+	r.meter.Observe(now, &r.state.Asked, r.shareOfRetries(attempts, perSecond))
+	r.Needed = r.meter.Workers() * r.unqueued()
 }
 
 func (r *Replica) shareOfRetries(attempts [][]demand.Attempt, perSecond float64) float64 {

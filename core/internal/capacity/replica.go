@@ -173,7 +173,6 @@ func tickOf(least time.Duration, replicas int) time.Duration {
 func (r *Replica) report(size Size) *Report {
 	last, s := r.state, r.queue.State()
 	r.state = s
-	r.meter.Observe(s.At, &s.Asked)
 	own := &Report{
 		ID: r.id, Process: r.process, Shadow: size.Shadow, Size: float64(size.Fixed), Share: s.Size, InFlight: s.Counted,
 		Usual: s.Usual, Evidence: s.Evidence, Requests: float64(s.Requests), Shed: float64(s.AllShed()),

@@ -16,6 +16,8 @@ const (
 	requestsAveraged = 200
 	minMemory        = 3
 	maxMemory        = 30
+
+	manyRetries = 0.15
 )
 
 // Totals are what a replica has been asked for. Work is the requests' usual times, in seconds.
@@ -32,12 +34,15 @@ type Meter struct {
 	last Totals
 	at   time.Duration
 
+	retries float64 // their share of the infrequent requests
+
 	recent  Totals // faded
 	seconds float64
 }
 
-// Observe takes in the totals at this time.
-func (m *Meter) Observe(now time.Duration, t *Totals) {
+// Observe takes in the totals at this time, and the share of the infrequent requests that are retries.
+func (m *Meter) Observe(now time.Duration, t *Totals, retries float64) {
+	m.retries = retries
 	if m.at > 0 {
 		elapsed := (now - m.at).Seconds()
 		keep, r, last := math.Exp(-elapsed/m.Memory()), &m.recent, &m.last
@@ -54,7 +59,11 @@ func (m *Meter) Observe(now time.Duration, t *Totals) {
 
 // Memory returns roughly over how many seconds the rates are averaged.
 func (m *Meter) Memory() float64 {
-	return math.Max(minMemory, math.Min(maxMemory, requestsAveraged/(m.perSecond(m.recent.Requests)+1)))
+	least := float64(minMemory)
+	if m.retries > manyRetries { // They come in waves, so the rates must cover the same time as their share.
+		least = retryMemory
+	}
+	return math.Max(least, math.Min(maxMemory, requestsAveraged/(m.perSecond(m.recent.Requests)+1)))
 }
 
 func (m *Meter) perSecond(sum float64) float64 { return math.Max(0, sum) / math.Max(1, m.seconds) }
@@ -62,9 +71,9 @@ func (m *Meter) perSecond(sum float64) float64 { return math.Max(0, sum) / math.
 // Infrequent returns the requests a second that a [Sampler] chooses from.
 func (m *Meter) Infrequent() float64 { return m.perSecond(m.recent.Requests - m.recent.Frequent) }
 
-// Workers returns how many workers the requests would keep busy at their usual times, if this
-// share of the infrequent ones are retries. It is never below what the backend has been sent.
-func (m *Meter) Workers(retries float64) float64 {
+// Workers returns how many workers the requests would keep busy at their usual times, without
+// the retries. It is never below what the backend has been sent.
+func (m *Meter) Workers() float64 {
 	r := &m.recent
-	return m.perSecond(r.Work - math.Min(r.ShedWork, retries*math.Max(0, r.Work-r.FrequentWork)))
+	return m.perSecond(r.Work - math.Min(r.ShedWork, m.retries*math.Max(0, r.Work-r.FrequentWork)))
 }
