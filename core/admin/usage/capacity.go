@@ -16,6 +16,7 @@ type Capacity struct {
 	Evidence string
 	Routes   []string
 
+	Demand float64 // the workers that the traffic needs
 	Workers  int // that auto has found; 0 if it has not seen the backend full
 	Replicas []Share
 }
@@ -42,6 +43,7 @@ func (r *Reader) Capacity(zone string) (*Capacity, error) {
 		c.Evidence, c.Routes = verdict.Why()
 	}
 	for _, report := range roster.Reports {
+		c.Demand += report.Needed
 		c.Replicas = append(c.Replicas, Share{
 			Process: report.Process, Places: places(float64(report.Share)), InFlight: round(report.Held), Waiting: round(report.Waiting),
 		})

@@ -117,7 +117,7 @@ func TestDemandLeavesOutRetries(t *testing.T) {
 		{"users who all ask for the same, after a pause", false, 3, 2 * sec, 20 * sec},
 		{"users who all ask for the same, after Retry-After", false, 3, 0, 60 * sec},
 		{"a few busy clients, after Retry-After", true, 3, 0, 20 * sec},
-		{"a few busy clients, ten times", true, 10, sec, 30 * sec},
+		{"a few busy clients, ten times", true, 10, sec, 40 * sec},
 	}
 	for _, retry := range cases {
 		simulate(t, retry.name, func(s scene) {

@@ -12,7 +12,7 @@ import (
 var (
 	seeds = flag.Uint64("seeds", 2, "how many seeds to simulate each scenario with")
 	first = flag.Uint64("first", 0, "the first seed")
-	full  = flag.Bool("full", false, "simulate the whole hour, and the largest backends of the range")
+	full  = flag.Bool("full", false, "simulate the whole hour or day, and the largest backends of the range")
 	trace = flag.Bool("trace", false, "print the state at each tick")
 )
 

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"math"
-	"math/rand"
 	"time"
 )
 
@@ -228,5 +227,5 @@ func retryAfter(q *Fair, l *line, t *Ticket, now time.Duration) int64 {
 			return wait
 		}
 	}
-	return 1 + rand.Int63n(soon)
+	return 1 + q.chance.Int63n(soon)
 }

@@ -69,6 +69,7 @@ func Tour() string {
 	t.noRedis = true
 	run(t, 6, 50)
 	t.noRedis = false
+	t.service = 5 * frame
 	run(t, 16, 5)
 	t.rejects = true
 	run(t, 16, 50)
@@ -128,8 +129,8 @@ func run(t *tour, seconds, perSecond int) {
 		for i := 0; i < len(t.queues) && t.now%time.Second == 0; i++ {
 			s := t.queues[i].State()
 			verdict, _ := json.Marshal(t.replicas[i].Verdict)
-			t.text += fmt.Sprintf("%v: size %d, held %d, waiting %d, shed %v, answers %.0f in %.2f s, timeouts %.0f, %s\n",
-				t.now, s.Size, s.Held, s.Waiting, s.Shed, s.Backend.Answers, s.Backend.Took, s.Backend.Timeouts, verdict)
+			t.text += fmt.Sprintf("%v: size %d, held %d, waiting %d, shed %v, answers %.0f in %.2f s, timeouts %.0f, demand %.2f, %s\n",
+				t.now, s.Size, s.Held, s.Waiting, s.Shed, s.Backend.Answers, s.Backend.Took, s.Backend.Timeouts, t.replicas[i].Needed, verdict)
 		}
 	}
 }
