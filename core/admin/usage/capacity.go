@@ -16,8 +16,8 @@ type Capacity struct {
 	Evidence string
 	Routes   []string
 
-	Demand float64 // the workers that the traffic needs
-	Workers  int // that auto has found; 0 if it has not seen the backend full
+	Demand   float64 // the workers that the traffic needs
+	Workers  int     // that auto has found; 0 if it has not seen the backend full
 	Replicas []Share
 }
 

@@ -150,3 +150,15 @@ func TestDemandDoesNotTakePollingForRetries(t *testing.T) {
 		s.expectDemand(5*workers, 15*sec, 15*sec)
 	})
 }
+
+func TestWorkersAreForgottenOnceTheBackendHasMore(t *testing.T) {
+	simulate(t, "scaled out", func(s scene) {
+		s.anyBackend()
+		s.ease(s.crowd(2000, 0), 2)
+		s.run(20 * sec)
+		s.atLeast("workers in the rush", s.proxies[0].replica.Verdict.Workers, 1)
+		s.pool.workers *= 3
+		s.run(time.Minute)
+		s.atMost("workers afterwards", s.proxies[0].replica.Verdict.Workers, 0)
+	})
+}

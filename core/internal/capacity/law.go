@@ -18,6 +18,9 @@ const (
 	probeEvery = 10 * time.Second
 	calmFor    = 10 * time.Second // without waiting, before it opens again
 
+	// outgrownFor is how long the open backend must do more than its workers could, before they are forgotten.
+	outgrownFor = 30 * time.Second
+
 	// peakMemory is roughly for how many seconds the open backend's best throughput is remembered.
 	peakMemory = 60
 )
@@ -56,8 +59,9 @@ type Law struct {
 	previous *reading      // the step before the probe's latest cut
 
 	waitedAt   time.Duration
-	usual      float64 // the response time without a queue, in seconds
-	latency    float64 // seconds, in the last step
+	fittedAt   time.Duration // when the demand was last one that the workers could meet
+	usual      float64       // the response time without a queue, in seconds
+	latency    float64       // seconds, in the last step
 	ignoreFor  time.Duration
 	ignoreTill time.Duration
 }
@@ -76,7 +80,7 @@ type Bounds struct {
 
 // NewLaw returns a Law that knows nothing of its backend.
 func NewLaw(now time.Duration) *Law {
-	l := &Law{spread: 0.5, step: newStep(now)}
+	l := &Law{spread: 0.5, step: newStep(now), fittedAt: now}
 	l.open()
 	return l
 }
@@ -91,6 +95,7 @@ func (l *Law) Follow(now time.Duration, size float64, v *Verdict) {
 	l.goodSize = size
 	l.probedSize = size
 	l.waitedAt = now
+	l.fittedAt = now
 	l.step = newStep(now)
 	l.suspicion = newSuspicion(0)
 }
@@ -114,6 +119,7 @@ func (l *Law) Observe(now time.Duration, s *Sample, b *Bounds) {
 	if l.step.stale > 0 && s.Seen.Started > 0 && s.InFlight > similar*l.size+2 { // These have joined the old queue.
 		l.step.stale = s.InFlight + s.Seen.Answers
 	}
+	l.forgetOutgrownWorkers(now, s)
 	before := l.size
 	if l.Phase == Open {
 		l.watch(now, s)
@@ -136,6 +142,15 @@ func (l *Law) Observe(now time.Duration, s *Sample, b *Bounds) {
 		l.size = b.Max
 	}
 	l.Exact = l.size >= l.ceiling.size
+}
+
+// forgetOutgrownWorkers follows a backend that has been scaled out since it was last full.
+func (l *Law) forgetOutgrownWorkers(now time.Duration, s *Sample) {
+	if l.Phase != Open || l.Workers == 0 || s.Needed < similar*l.Workers {
+		l.fittedAt = now
+	} else if now-l.fittedAt > outgrownFor {
+		l.Workers = 0
+	}
 }
 
 func (l *Law) open() {

@@ -360,6 +360,7 @@ func (r *Replica) pool(reports []*Report) *Sample {
 		s.Counted += report.Held
 		s.InFlight += float64(report.InFlight)
 		s.Waiting += report.Waiting
+		s.Needed += report.Needed
 		if report.Usual > 0 && (s.Usual == 0 || report.Usual < s.Usual) { // A replica that began in a queue has too long a time.
 			s.Usual = report.Usual
 		}

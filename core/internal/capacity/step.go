@@ -25,6 +25,7 @@ type Sample struct {
 	InFlight float64 // the same, now
 	Waiting  float64 // requests without a place, on average
 	Shed     float64
+	Needed   float64 // workers, for all the traffic
 	Usual    float64 // the response time without a queue, in seconds
 	Evidence *backend.Evidence
 }

@@ -2,6 +2,7 @@ package zones
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -9,14 +10,15 @@ import (
 	"github.com/peakquota/peakquota/internal/cli/live"
 )
 
-// zoneCapacity is the size and use of a zone's capacity, over all live replicas.
-type zoneCapacity struct {
+// Capacity is the size and use of a zone's capacity, over all live replicas.
+type Capacity struct {
 	Size     int            `json:"size"` // 0 if there is no bound
 	Auto     bool           `json:"auto"`
 	State    string         `json:"state,omitempty"` // of auto: open or holding
 	Evidence string         `json:"evidence,omitempty"`
 	Routes   []string       `json:"routes,omitempty"`
 	Workers  int            `json:"workers,omitempty"`
+	Demand   float64        `json:"demand"` // in workers
 	InFlight int            `json:"in_flight"`
 	Waiting  int            `json:"waiting"`
 	Replicas []replicaShare `json:"replicas"`
@@ -29,8 +31,8 @@ type replicaShare struct {
 	Waiting  int    `json:"waiting"`
 }
 
-// readCapacity returns nil unless a live replica of the zone has a capacity.
-func readCapacity(redis *live.Redis, z *live.Zone) (*zoneCapacity, error) {
+// ReadCapacity returns nil unless a live replica of the zone has a capacity.
+func ReadCapacity(redis *live.Redis, z *live.Zone) (*Capacity, error) {
 	if !slices.ContainsFunc(z.Variants, func(v *live.Variant) bool { return v.Policy.Capacity != nil }) {
 		return nil, nil
 	}
@@ -38,7 +40,10 @@ func readCapacity(redis *live.Redis, z *live.Zone) (*zoneCapacity, error) {
 	if shared == nil || err != nil {
 		return nil, err
 	}
-	total := &zoneCapacity{Size: shared.Size, Auto: shared.Auto, Evidence: shared.Evidence, Routes: shared.Routes, Workers: shared.Workers}
+	total := &Capacity{
+		Size: shared.Size, Auto: shared.Auto, Evidence: shared.Evidence, Routes: shared.Routes, Workers: shared.Workers,
+		Demand: math.Round(10*shared.Demand) / 10,
+	}
 	if shared.Holding {
 		total.State = "holding"
 	} else if shared.Auto {
@@ -54,7 +59,7 @@ func readCapacity(redis *live.Redis, z *live.Zone) (*zoneCapacity, error) {
 
 func number(n int) string { return display.Number(int64(n)) }
 
-func (c *zoneCapacity) Text() string {
+func (c *Capacity) Text() string {
 	table := display.NewTable(display.Left("REPLICA"), display.Right("SHARE"), display.Right("IN FLIGHT"), display.Right("WAITING"))
 	for _, r := range c.Replicas {
 		share := number(r.Share)
@@ -63,17 +68,23 @@ func (c *zoneCapacity) Text() string {
 		}
 		table.Add(r.Replica, share, number(r.InFlight), number(r.Waiting))
 	}
-	text := fmt.Sprintf("Capacity %s: %s in flight, %s waiting\n", c.sizeText(), number(c.InFlight), number(c.Waiting))
+	text := c.demandText() + fmt.Sprintf("Capacity %s: %s in flight, %s waiting\n", c.sizeText(), number(c.InFlight), number(c.Waiting))
 	if c.Evidence != "" {
 		text += fmt.Sprintf("Evidence: %s, on %s\n", c.Evidence, strings.Join(c.Routes, ", "))
-	}
-	if c.Workers > 0 {
-		text += "The backend was last found to have " + display.Plural(c.Workers, "worker") + "\n"
 	}
 	return text + table.String()
 }
 
-func (c *zoneCapacity) sizeText() string {
+// demandText goes first, because a size says little about how busy the backend is.
+func (c *Capacity) demandText() string {
+	text := fmt.Sprintf("Demand: %g workers", c.Demand)
+	if c.Workers > 0 {
+		text += fmt.Sprintf(", which is %.0f%% of the %s that the backend had when it was last full", 100*c.Demand/float64(c.Workers), number(c.Workers))
+	}
+	return text + "\n"
+}
+
+func (c *Capacity) sizeText() string {
 	switch {
 	case !c.Auto:
 		return number(c.Size)

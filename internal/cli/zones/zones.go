@@ -25,7 +25,7 @@ func Read(r *live.Redis, names ...string) (Reports, error) {
 	reports := Reports{}
 	for _, z := range zones {
 		report := newZoneReport(z, time.Now())
-		if report.Capacity, err = readCapacity(r, z); err != nil {
+		if report.Capacity, err = ReadCapacity(r, z); err != nil {
 			return nil, err
 		}
 		reports = append(reports, report)
@@ -52,15 +52,15 @@ func load(r *live.Redis, names []string) ([]*live.Zone, error) {
 type Reports []zoneReport
 
 type zoneReport struct {
-	Zone     string        `json:"zone"`
-	Replicas int           `json:"replicas"`
-	Disagree bool          `json:"disagree"`
-	LastSeen time.Time     `json:"last_seen"`
-	InPeak   bool          `json:"in_peak"`
-	PeakEnds time.Time     `json:"peak_ends,omitzero"`
-	NextPeak time.Time     `json:"next_peak,omitzero"`
-	Capacity *zoneCapacity `json:"capacity,omitempty"`
-	Policies []zonePolicy  `json:"policies"`
+	Zone     string       `json:"zone"`
+	Replicas int          `json:"replicas"`
+	Disagree bool         `json:"disagree"`
+	LastSeen time.Time    `json:"last_seen"`
+	InPeak   bool         `json:"in_peak"`
+	PeakEnds time.Time    `json:"peak_ends,omitzero"`
+	NextPeak time.Time    `json:"next_peak,omitzero"`
+	Capacity *Capacity    `json:"capacity,omitempty"`
+	Policies []zonePolicy `json:"policies"`
 
 	now time.Time
 }

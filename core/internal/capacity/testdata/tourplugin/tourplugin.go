@@ -60,7 +60,11 @@ func Tour() string {
 		t.queues = append(t.queues, q)
 		t.replicas = append(t.replicas, capacity.NewReplica(id, id, q))
 	}
-	run(t, 6, 15)
+	run(t, 6, 5)
+	t.rejects = true
+	run(t, 8, 50)
+	t.rejects = false
+	run(t, 24, 3)
 	run(t, 24, 50)
 	t.service = 30 * frame
 	run(t, 16, 50)
@@ -69,11 +73,6 @@ func Tour() string {
 	t.noRedis = true
 	run(t, 6, 50)
 	t.noRedis = false
-	t.service = 5 * frame
-	run(t, 16, 5)
-	t.rejects = true
-	run(t, 16, 50)
-	t.rejects = false
 	t.size = capacity.Size{Fixed: 3}
 	run(t, 3, 30)
 	for i := 0; i < queue.MaxWaiting+100; i++ {
