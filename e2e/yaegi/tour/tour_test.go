@@ -155,6 +155,7 @@ var stops = map[string]func(*site){
 
 // redisStops start a Redis of their own, so they run once and not for each store.
 var redisStops = map[string]func(*site){
+	"figures by the minute": visitMinutes,
 	"an outage": func(s *site) {
 		server := redistest.New(s.t)
 		s.store = server.URL()
