@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/peakquota/peakquota/core/internal/report"
 	"github.com/peakquota/peakquota/core/internal/respond"
 )
 
@@ -51,8 +52,8 @@ type Decision struct {
 	// then moves the clock on by this much, and passes this decision to [Zone.DecideAfter].
 	Wait time.Duration
 
-	lackedRoom bool   // Violated or Shadowed names a limit
-	cause      *cause // of a refusal by a limit or a block
+	lackedRoom bool            // Violated or Shadowed names a limit
+	verdict    *report.Verdict // of a refusal by a limit or a block
 
 	headers respond.Headers
 	body    *respond.Body // nil if the request may pass

@@ -5,7 +5,6 @@ import (
 	"net/http"
 
 	"github.com/peakquota/peakquota/core/internal/identity"
-	"github.com/peakquota/peakquota/core/internal/report"
 	"github.com/peakquota/peakquota/core/internal/respond"
 	"github.com/peakquota/peakquota/core/internal/rules"
 	"github.com/peakquota/peakquota/core/internal/store"
@@ -110,11 +109,10 @@ func checkKeys(d *Decision, q *store.Question, names *identity.Names) *store.Que
 	return q
 }
 
-func rejectAmbiguous(d *Decision, why error) {
+func rejectAmbiguous(d *Decision, cause error) {
 	if !d.visit.engine.policy.Shadow {
 		d.Result, d.Status = Refused, http.StatusBadRequest
-		d.body = respond.Ambiguous(why)
-		d.cause = &cause{reason: report.Ambiguous}
+		d.body = respond.Ambiguous(cause)
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/peakquota/peakquota/core/internal/ints"
-	"github.com/peakquota/peakquota/core/internal/report"
 	"github.com/peakquota/peakquota/core/internal/respond"
 	"github.com/peakquota/peakquota/core/internal/rules"
 	"github.com/peakquota/peakquota/core/internal/store"
@@ -38,9 +37,8 @@ func applyRefusals(d *Decision, a *store.Answer) {
 	if p.Shadow {
 		return
 	}
-	d.cause = causeOf(d, a, longest)
+	explainLimit(d, a, longest)
 	if foundBlock(a) {
-		d.cause.reason = report.Blocked
 		answerBlocked(d)
 		return
 	}

@@ -41,42 +41,46 @@ func usageName(v *visit, client string) string {
 	return client
 }
 
-// A cause is why a limit or a block has refused a request.
-type cause struct {
-	reason string   // see [report.Verdict]
-	others []string // the clients that it was meant for, if they are not the zone's
-}
-
-// causeOf returns the cause of a refusal by a limit.
-func causeOf(d *Decision, a *store.Answer, limit *rules.Limit) *cause {
-	c, s := &cause{reason: limit.Name}, a.Question.Selection
-	for i, l := range s.Limits {
-		if l != limit {
-			continue
-		}
-		if a.Limits[i].State == store.Banned {
-			c.reason += report.BanSuffix
-		}
-		if client := a.Question.Clients[s.IndexOf(l.Key)]; client != d.Client {
-			c.others = []string{identity.PublicName(l.Key, d.visit.request, client)}
+// explain notes why a request is refused. The refusal was meant for its client, and for these others.
+func explain(d *Decision, reason string, others []string) {
+	client := d.Client
+	if e := d.visit.engine; e.mayHoldPassword {
+		client = identity.PublicName(e.rules.Key, d.visit.request, client)
+	}
+	d.verdict = &report.Verdict{Reason: reason, Client: client}
+	for _, other := range others {
+		if other != d.Client && other != client {
+			d.verdict.Others = append(d.verdict.Others, other)
 		}
 	}
-	return c
+}
+
+// explainLimit is explain for the limit that gives a refusal its name. That may count by another key than the zone's.
+func explainLimit(d *Decision, a *store.Answer, limit *rules.Limit) {
+	s, reason := a.Question.Selection, limit.Name
+	for i, l := range s.Limits {
+		if l == limit && a.Limits[i].State == store.Banned {
+			reason += report.BanSuffix
+		}
+	}
+	if foundBlock(a) {
+		reason = report.Blocked
+	}
+	counted := identity.PublicName(limit.Key, d.visit.request, a.Question.Clients[s.IndexOf(limit.Key)])
+	explain(d, reason, []string{counted})
 }
 
 // verdictOf explains a request that has not passed, or that a shadow limit would have refused.
 func verdictOf(d *Decision) *report.Verdict {
-	v := &report.Verdict{Client: d.Client}
 	switch {
-	case d.Result == Shed:
-		v.Reason = report.Shed
-	case d.Result == Refused && d.cause != nil:
-		v.Reason = d.cause.reason
-		v.Others = d.cause.others
+	case d.Result == Refused && d.verdict != nil:
+		return d.verdict
 	case d.Result == Refused:
-		v.Reason = report.Blocked
+		return &report.Verdict{Reason: report.Ambiguous, Client: d.Client}
+	case d.Result == Shed:
+		return &report.Verdict{Reason: report.Shed, Client: d.Client}
 	case d.Status == http.StatusServiceUnavailable:
-		v.Reason = report.Outage
+		return &report.Verdict{Reason: report.Outage, Client: d.Client}
 	}
-	return v
+	return &report.Verdict{}
 }

@@ -62,11 +62,17 @@ func (r *Reader) Ranking(zone string, from, to time.Time) (*Ranking, error) {
 	ranking := &Ranking{From: from.Truncate(time.Minute), Until: to.Truncate(time.Minute).Add(time.Minute)}
 	recent := !ranking.From.Before(time.Now().Add(-MinuteRetention - time.Second).Truncate(time.Minute))
 	var hours, minutes []time.Time
+	var expected pair
 	for hour := range slices.Chunk(quarters, 4) {
 		inside, whole, unknown := minutesWithin(hour, from, to)
 		if recent && !whole && !unknown {
-			minutes = append(minutes, inside...)
+			for _, minute := range inside {
+				minutes, expected = append(minutes, minute.Start), expected.plus(pair{minute.Requests(), minute.Refused + minute.Shed})
+			}
 			continue
+		}
+		for _, q := range hour {
+			expected = expected.plus(pair{q.total.Requests(), q.total.Refused + q.total.Shed})
 		}
 		hours = append(hours, hour[0].total.Start)
 		ranking.takeHour(hour, unknown || !recent)
@@ -79,6 +85,9 @@ func (r *Reader) Ranking(zone string, from, to time.Time) (*Ranking, error) {
 			return nil, err
 		}
 	}
+	if all := lists[report.RequestList]; all.total.first < expected.first { // After an outage, the totals come before the lists.
+		all.total = expected
+	}
 	ranking.Requests, ranking.Shed, ranking.Shadowed = lists[report.RequestList].list(), lists[report.ShedList].list(), lists[report.ShadowList].list()
 	ranking.Time, ranking.Routes = lists[report.TimeList].timeList(), lists[report.RouteList].timeList()
 	return ranking, nil
@@ -86,7 +95,7 @@ func (r *Reader) Ranking(zone string, from, to time.Time) (*Ranking, error) {
 
 // minutesWithin returns the busy minutes of an hour that are in a period. It also reports whether those have all of the
 // hour's traffic, so that its longer lists can stand for them, and whether the period may have requests that no minute has.
-func minutesWithin(hour []quarter, from, to time.Time) (inside []time.Time, whole, unknown bool) {
+func minutesWithin(hour []quarter, from, to time.Time) (inside []Point, whole, unknown bool) {
 	whole = true
 	for _, q := range hour {
 		if q.hourlyOnly.requests() > 0 {
@@ -95,7 +104,7 @@ func minutesWithin(hour []quarter, from, to time.Time) (inside []time.Time, whol
 		}
 		for _, minute := range q.minutes {
 			if minute.busy && overlaps(minute.Start, time.Minute, from, to) {
-				inside = append(inside, minute.Start)
+				inside = append(inside, minute)
 			} else if minute.busy {
 				whole = false
 			}

@@ -143,13 +143,16 @@ func TestTwoThousandRefusedClientsAreAllKept(t *testing.T) {
 	}
 }
 
-func TestAMinuteWhoseRefusalsWereLostIsCut(t *testing.T) {
+func TestAMinuteWhoseListsAreMissingIsCut(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	s := newSite(t, server.URL())
 	minute, r := s.lastHour(), s.reporter()
 	s.add(r, "x", 0, 1)
+	r.Add(requests(minute.Add(time.Minute), "x", 1, ""))
 	s.report(r)
+	server.Do("del", report.MinuteKey("peakquota", "api", minute.Unix()/60))
+	expect(t, "the list", s.ranking(minute, minute).Requests, "{map[] {0 1} 1}")
 	server.Do("del", report.MinuteKey("peakquota", "api"+report.Refusals, minute.Unix()/60))
 	expect(t, "cut", s.history("x").Cut, fmt.Sprint([]time.Time{minute}))
 }

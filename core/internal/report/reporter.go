@@ -155,23 +155,17 @@ func (r *Reporter) report(now time.Time) error {
 	return r.send(r.tally.drain(now))
 }
 
-// send gives up when Redis fails, but not for a fault that may concern only one key.
+// send sends a few calls at a time. After an error it sends the rest at once, so that an outage costs only one more wait.
 func (r *Reporter) send(calls []redisconn.Call) error {
-	var fault error
-	for len(calls) > 0 {
-		n := len(calls)
-		if n > callsAtOnce {
-			n = callsAtOnce
-		}
-		_, err := r.run(calls[:n])
-		if err != nil && causeOf(err) == "" {
+	for len(calls) > callsAtOnce {
+		if _, err := r.run(calls[:callsAtOnce]); err != nil {
+			_, _ = r.run(calls[callsAtOnce:]) // The first error is the one to report.
 			return err
-		} else if err != nil {
-			fault = err
 		}
-		calls = calls[n:]
+		calls = calls[callsAtOnce:]
 	}
-	return fault
+	_, err := r.run(calls)
+	return err
 }
 
 func (r *Reporter) run(calls []redisconn.Call) ([]string, error) {
@@ -198,20 +192,19 @@ func Run(conn redisconn.Conn, wait time.Duration, calls []redisconn.Call) ([]str
 // missing right (as Redis 7 and 6 word it), and another program's key.
 var reportFaults = []string{"NOPERM", "ACL failure", "user executing the script", "WRONGTYPE"}
 
-// causeOf returns the one of reportFaults that err is, or "".
-func causeOf(err error) string {
-	for _, cause := range reportFaults {
-		if err != nil && strings.Contains(err.Error(), cause) {
-			return cause
-		}
-	}
-	return ""
-}
-
 // warnOnce warns of a report's error, once for each cause.
 func (r *Reporter) warnOnce(err error) {
-	if cause := causeOf(err); cause != "" && !r.warned[cause] {
-		r.warned[cause] = true
-		r.warn(fmt.Errorf("cannot report the policy and usage of zone %s to Redis: %w", r.zone, err))
+	if err == nil {
+		return
+	}
+	for _, cause := range reportFaults {
+		if !strings.Contains(err.Error(), cause) {
+			continue
+		}
+		if !r.warned[cause] {
+			r.warned[cause] = true
+			r.warn(fmt.Errorf("cannot report the policy and usage of zone %s to Redis: %w", r.zone, err))
+		}
+		return
 	}
 }
