@@ -19,8 +19,13 @@ func startReports(e *engine, reporter *report.Reporter) {
 	gate := e.state.gate
 	collect := func() {
 		e.recorder.Flush()
-		work, _ := gate.Queue.TakeWork(time.Now())
+		now, workers := time.Now(), 0.0
+		work, elapsed := gate.Queue.TakeWork(now)
+		if verdict := gate.Status().Verdict; verdict != nil {
+			workers = verdict.Workers
+		}
 		reporter.AddWork(work)
+		reporter.AddDemand(now.Add(-elapsed), now, gate.Demand(), workers)
 	}
 	collect() // The first requests are timed too.
 	reporter.Start(collect)
