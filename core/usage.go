@@ -81,7 +81,7 @@ func verdictOf(d *Decision) *report.Verdict {
 	case d.Result == Refused && d.verdict != nil:
 		return d.verdict
 	case d.Result == Refused:
-		return &report.Verdict{Reason: report.Ambiguous, Client: d.Client}
+		return &report.Verdict{Reason: report.Blocked, Client: d.Client}
 	case d.Result == Shed:
 		return &report.Verdict{Reason: report.Shed, Client: d.Client}
 	case d.Status == http.StatusServiceUnavailable:

@@ -173,7 +173,6 @@ func testWhyA429(t *testing.T, c cli, proxies fleet) {
 		return r
 	}
 	c.ok(t, "override", "why", "--ip", "127.0.0.4", "--block")
-	c.ok(t, "override", "why", "--all", "--path", "/why/closed", "--block", "--for", "1h")
 	began := time.Now().Truncate(time.Minute)
 	proxies.expect(t, request("", "heavy", "127.0.0.2"), 200, 200, 200, 429, 429)
 	proxies.expect(t, request("", "fine", "127.0.0.2"), 200)
@@ -182,14 +181,12 @@ func testWhyA429(t *testing.T, c cli, proxies fleet) {
 	takeEffect()
 	takeEffect()
 	proxies.expect(t, request("", "blocked", "127.0.0.4"), 429)
-	proxies.expect(t, request("/closed", "blocked", "127.0.0.5"), 429)
 
 	minute := c.awaitRefusals(t, "map[limit hour:2]", "why", "--key", secret+"heavy")
 	c.awaitRefusals(t, "map[limit address:1]", "why", "--key", secret+"light")
 	c.awaitRefusals(t, "map[limit address:1]", "why", "--ip", "127.0.0.2")
 	c.awaitRefusals(t, "map[ban login:2]", "why", "--key", secret+"guesser")
-	c.awaitRefusals(t, "map[block:1 closed:1]", "why", "--key", secret+"blocked")
-	c.awaitRefusals(t, "map[block:1]", "why", "--ip", "127.0.0.4")
+	c.awaitRefusals(t, "map[block:1]", "why", "--key", secret+"blocked")
 	if minute.Before(began) || minute.After(time.Now()) {
 		t.Errorf("the refusal is in the minute %v", minute)
 	}

@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// queuedFrom is how many times its quiet time a route must take on average to count as queued.
+const queuedFrom = 1.25
+
 // A Stay is the time that one request was at the backend.
 type Stay struct {
 	Visit   *Visit
@@ -29,7 +32,7 @@ type Work struct {
 
 // An Accountant turns stays into work. A response time includes the wait in the backend's own queue,
 // which would blame the many quick requests that stand behind a few slow ones. So on a route that has become
-// much slower than it is when quiet, a request counts with the route's quiet time. Only a client whose
+// slower than it is when quiet, a request counts with the route's quiet time. Only a client whose
 // requests take longer than anyone else's wait could explain counts with its own time, less that wait.
 //
 // It is not safe for concurrent use.
@@ -230,7 +233,7 @@ func secondsEach(s *share, wait float64) float64 {
 	if s.slow {
 		return math.Min(took, math.Max(took-wait, r.quiet))
 	}
-	if mayHaveWaited(s) && r.seconds > 2*r.requests*r.quiet {
+	if mayHaveWaited(s) && r.seconds > queuedFrom*r.requests*r.quiet {
 		return math.Min(took, r.quiet)
 	}
 	return took

@@ -133,6 +133,17 @@ func TestBackendTimeLeavesOutTheWaitAtTheBackend(t *testing.T) {
 			s.crowd(5, 20, 20*ms)
 			s.loop(2, "acme", route, time.Second)
 		},
+		"no queue, and times that vary widely": func(s *shop, route string) {
+			s.repeat(20*ms, func() bool {
+				s.request(fmt.Sprint("client ", s.chance.IntN(5)), items, time.Duration(s.chance.ExpFloat64()*20e6), func() {})
+				return true
+			})
+			s.loop(1, "acme", route, time.Second)
+		},
+		"a short queue": func(s *shop, route string) {
+			s.loop(6, "acme", route, time.Second)
+			s.after(time.Second, func() { s.loop(4, "busy", items, 20*ms) })
+		},
 		"a standing queue from the start": func(s *shop, route string) {
 			s.loop(6, "acme", route, 2*time.Second)
 			s.loop(40, "busy", items, 20*ms)

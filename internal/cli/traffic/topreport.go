@@ -102,7 +102,7 @@ func (r *topReport) heaviestByTime() string {
 		return ""
 	}
 	first := ByTime.clients(clientsOf(r.ranking), nil, 1)
-	if len(first) == 0 || first[0].BackendSeconds <= 1.5*r.clients[0].BackendSeconds {
+	if len(first) == 0 || first[0].BackendSeconds <= r.clients[0].BackendSeconds {
 		return ""
 	}
 	return fmt.Sprintf("%s took the most backend time, %s (see --by time).\n", display.Safe(first[0].Client), r.shareOfTime(first[0].BackendSeconds))
