@@ -105,6 +105,7 @@ linters:
           files: ["${base-path}/core/internal/store/memstore/*.go", "!$test"]
           allow:
             - $gostd
+            - github.com/peakquota/peakquota/core/policy$
             - github.com/peakquota/peakquota/core/internal/ints$
             - github.com/peakquota/peakquota/core/internal/identity$
             - github.com/peakquota/peakquota/core/internal/kinds$
@@ -130,7 +131,19 @@ linters:
             - $gostd
             - github.com/peakquota/peakquota/core/redisconn$
             - github.com/peakquota/peakquota/core/internal/panics$
+            - github.com/peakquota/peakquota/core/internal/identity$
             - github.com/peakquota/peakquota/core/internal/store/redisstore$
+            - github.com/peakquota/peakquota/core/internal/zonewide$
+        zonewide:
+          list-mode: strict
+          files: ["${base-path}/core/internal/zonewide/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/peakquota/peakquota/core/policy$
+            - github.com/peakquota/peakquota/core/redisconn$
+            - github.com/peakquota/peakquota/core/internal/ints$
+            - github.com/peakquota/peakquota/core/internal/identity$
+            - github.com/peakquota/peakquota/core/internal/rules$
         report:
           list-mode: strict
           files: ["${base-path}/core/internal/report/*.go", "!$test"]

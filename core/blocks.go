@@ -2,16 +2,19 @@ package core
 
 import (
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/peakquota/peakquota/core/internal/blocks"
 	"github.com/peakquota/peakquota/core/internal/identity"
 	"github.com/peakquota/peakquota/core/internal/ints"
+	"github.com/peakquota/peakquota/core/internal/report"
 	"github.com/peakquota/peakquota/core/internal/respond"
 	"github.com/peakquota/peakquota/core/internal/rules"
 	"github.com/peakquota/peakquota/core/internal/stats"
 	"github.com/peakquota/peakquota/core/internal/store"
 	"github.com/peakquota/peakquota/core/internal/store/memstore"
+	"github.com/peakquota/peakquota/core/internal/zonewide"
 )
 
 // watchBlocks gives an engine with a Redis its zone's blocks. They belong to the zone's state, so
@@ -21,13 +24,15 @@ func watchBlocks(e *engine, w *blocks.Watcher) {
 	if lists[keyspace] == nil {
 		lists[keyspace] = blocks.NewList(w, memstore.Witness(e.state.seen))
 	}
+	e.list = lists[keyspace]
 	e.watcher = w
-	blocks.Watch(w, e.zone, lists[keyspace])
+	blocks.Watch(w, e.zone, e.list)
 }
 
 // A blockCheck is what it takes to refuse a blocked client.
 type blockCheck struct {
 	list    *blocks.List
+	carrier *identity.Carrier
 	skipped *rules.Skipped
 
 	mu      sync.Mutex
@@ -39,73 +44,153 @@ type blockHeaders struct {
 	values respond.Headers
 }
 
-// withBlocks refuses a request if its address, or any key that it carries, is blocked. It goes
+func newBlockCheck(e *engine) *blockCheck {
+	return &blockCheck{list: e.list, carrier: identity.NewCarrier(e.policy, e.rules.Network, e.verifier), skipped: rules.NewSkipped(e.policy.Skip)}
+}
+
+// withBlocks refuses a request if its address, any key that it carries, or its path is blocked. It goes
 // around every step that could let such a request pass. Only the paths in skip are outside the zone.
-func withBlocks(e *engine, next step) step {
-	if e.redis == nil || e.policy.Shadow {
-		return next
+//
+// Each kind of block that the edition has adds one cheap test, which only suspects fail.
+func withBlocks(e *engine, c *blockCheck, edition *blocks.Edition, next step) step {
+	set := edition.ZoneWide
+	if edition.BlocksKeys {
+		next = withBlockedClients(c, set, next)
 	}
-	list, carrier := e.state.blocks[e.redis.Keyspace], identity.NewCarrier(e.policy, e.rules.Network, e.verifier)
-	check := &blockCheck{list: list, skipped: rules.NewSkipped(e.policy.Skip)}
-	inUse := list.InUse
-	unlessBlocked := func(d *Decision) {
-		clients, incomplete := identity.Carried(carrier, d.visit.request)
-		if until := blocks.Until(list, clients); until == 0 && incomplete == nil || !stopSuspect(check, d, until, incomplete) {
-			next(d)
-		}
+	if set.BlocksRanges || edition.BlocksAddresses && !edition.BlocksKeys {
+		next = withBlockedAddresses(e, c, edition, next)
 	}
-	checked := func(d *Decision) {
-		if len(inUse) == 0 {
-			next(d)
-		} else {
-			unlessBlocked(d)
-		}
+	if set.Suspect != nil {
+		next = withClosedPaths(c, set, next)
 	}
-	if !e.setClock {
-		return checked
-	}
+	return next
+}
+
+func withBlockedClients(c *blockCheck, set *zonewide.Set, next step) step {
+	list, carrier := c.list, c.carrier
 	return func(d *Decision) {
-		blocks.CatchUp(e.watcher)
-		checked(d)
+		clients, incomplete := identity.Carried(carrier, d.visit.request)
+		if blocks.Until(list, clients) == 0 && incomplete == nil || !stopSuspect(c, set, d, incomplete) {
+			next(d)
+		}
 	}
 }
 
-// stopSuspect takes a request that has met a block, or that could hide a blocked key. It reports
-// whether it has refused it.
-func stopSuspect(c *blockCheck, d *Decision, until int64, incomplete error) bool {
+// withBlockedAddresses costs an address that has passed before one look-up, however many are blocked.
+func withBlockedAddresses(e *engine, c *blockCheck, edition *blocks.Edition, next step) step {
+	network, set, list := e.rules.Network, edition.ZoneWide, c.list
+	sieve, ranges, byName := identity.NewSieve(network), set.Ranges, edition.BlocksAddresses
+	examine := func(d *Decision, raw string) {
+		address := identity.AddressOf(network, d.visit.request)
+		if identity.RangesHolding(ranges, address) == nil && (!byName || !blocks.Has(list, identity.ClientAt(network, address))) {
+			identity.Clear(sieve, raw, d.visit.request)
+		} else if stopSuspect(c, set, d, nil) {
+			return
+		}
+		next(d)
+	}
+	lock, header := &sieve.Lock, sieve.Header
+	return func(d *Decision) { // Yaegi: a call for any of this would cost half as much again.
+		r := d.visit.request
+		raw := strings.TrimRight(r.HTTP.RemoteAddr, "0123456789") + r.Address + "\x00" + strings.Join(r.HTTP.Header[header], "\n")
+		lock.RLock()
+		known := sieve.Cleared[raw]
+		lock.RUnlock()
+		if known {
+			next(d)
+		} else {
+			examine(d, raw)
+		}
+	}
+}
+
+func withClosedPaths(c *blockCheck, set *zonewide.Set, next step) step {
+	suspect := set.Suspect
+	return func(d *Decision) {
+		if rules.ClosedUntil(suspect, d.visit.request) == 0 || !stopSuspect(c, set, d, hidesClient(c, set, d.visit)) {
+			next(d)
+		}
+	}
+}
+
+// hidesClient returns why a request could hide a key or a plan that the set names, or nil.
+func hidesClient(c *blockCheck, set *zonewide.Set, v *visit) error {
+	if _, err := identity.Carried(c.carrier, v.request); err != nil && set.NamesKeys {
+		return err
+	}
+	if !set.NamesPlans {
+		return nil
+	}
+	_, err := rules.PlanOf(v.engine.rules, v.request)
+	return err
+}
+
+// groupsOf returns the names of everyone, and of the request's plan and ranges.
+func groupsOf(set *zonewide.Set, v *visit) []string {
+	groups := []string{zonewide.Everyone}
+	if set.NamesPlans {
+		plan, _ := rules.PlanOf(v.engine.rules, v.request)
+		groups = append(groups, zonewide.PlanPrefix+plan)
+	}
+	if set.NamesRanges {
+		groups = append(groups, identity.RangesHolding(set.Ranges, identity.AddressOf(v.engine.rules.Network, v.request))...)
+	}
+	return groups
+}
+
+// stopSuspect takes a request that may have met a block, or that could hide who sent it. It reports
+// whether it has refused it. Of several blocks, the one that ends last gives the answer.
+func stopSuspect(c *blockCheck, set *zonewide.Set, d *Decision, ambiguous error) bool {
 	v := d.visit
-	blocked := until > v.started.UnixMilli()
-	if !blocked && (incomplete == nil || len(c.list.InUse) == 0) || rules.IsSkipped(c.skipped, v.request) {
+	clients, _ := identity.Carried(c.carrier, v.request)
+	blocked, closed := blocks.Until(c.list, clients), int64(0)
+	if len(set.Overrides) > 0 {
+		clients = append(groupsOf(set, v), clients...)
+		blocked = ints.Max(blocked, zonewide.BlockedUntil(set, clients))
+		closed = zonewide.ClosedUntil(set, clients, v.request)
+	}
+	until := ints.Max(blocked, closed)
+	stopped := until > v.started.UnixMilli()
+	if !stopped && ambiguous == nil || rules.IsSkipped(c.skipped, v.request) {
 		return false
 	}
 	v.counted = lastInSameZone(d) != nil // An error route may lead back here.
-	if blocked {
-		refuseBlocked(c, d, until)
+	if stopped {
+		refuseBlocked(c, d, until, closed > blocked)
 	} else {
-		rejectAmbiguous(d, incomplete)
+		rejectAmbiguous(d, ambiguous)
 	}
 	return true
 }
 
-func refuseBlocked(c *blockCheck, d *Decision, until int64) {
+// refuseBlocked says nothing of the limits if only the path is closed, since they have room elsewhere.
+func refuseBlocked(c *blockCheck, d *Decision, until int64, onlyPath bool) {
 	v, e := d.visit, d.visit.engine
 	selection, err := rules.Select(e.rules, v.request)
 	if err != nil {
 		selection = rules.Only(e.rules, e.rules.All, 0)
 	}
 	now := v.started.UnixMilli()
-	described := describeBlock(c, e, selection, now, until)
 	d.Client = selection.Names(v.request).Client
-	d.Limit = described.limit
-	d.headers = described.values
 	d.RetryAfter = ints.CeilDiv(until-now, rules.Second)
 	if e.policy.Jitter > 0 {
 		d.RetryAfter += respond.Jitter(d.Client, e.policy.Jitter)
 	}
-	answerBlocked(d)
+	why := "blocked"
+	if onlyPath {
+		why = "closed"
+		explain(d, report.Closed, nil)
+		d.Result, d.Status = Refused, e.policy.Refusal.Status
+		d.body = respond.Closed(&e.policy.Refusal, d.RetryAfter)
+	} else {
+		described := describeBlock(c, e, selection, now, until)
+		d.Limit = described.limit
+		d.headers = described.values
+		answerBlocked(d)
+	}
 
 	if log, unlogged := stats.ShouldLog(e.state.sampler, now, v.counted); log && !e.setClock {
-		e.log.Logger().Info("request refused", "zone", d.Zone, "blocked", true, "client", identity.PublicName(e.rules.Key, v.request, d.Client),
+		e.log.Logger().Info("request refused", "zone", d.Zone, why, true, "client", identity.PublicName(e.rules.Key, v.request, d.Client),
 			"retry_after", d.RetryAfter, "shadow", false, "unlogged", unlogged)
 	}
 }

@@ -42,6 +42,15 @@ type step func(d *Decision)
 
 // allSteps returns a policy's steps. A request meets them from the last line to the first.
 func allSteps(e *engine) step {
+	steps := withOverrides(e, limitSteps(e))
+	steps = withPublicName(e, steps)
+	steps = withCORS(e, steps)
+	steps = withToken(e, steps)
+	return withIgnored(e, steps)
+}
+
+// limitSteps returns the steps that a request meets unless it is blocked.
+func limitSteps(e *engine) step {
 	steps := checkLimits(e, e.rules.Fixed)
 	steps = withExemption(e, steps)
 	steps = withDelay(e, steps)
@@ -49,10 +58,5 @@ func allSteps(e *engine) step {
 	steps = withCapacity(e, steps)
 	steps = withPreflightBans(e, steps)
 	steps = withSkip(e, steps)
-	steps = withStatusPage(e, steps)
-	steps = withBlocks(e, steps)
-	steps = withPublicName(e, steps)
-	steps = withCORS(e, steps)
-	steps = withToken(e, steps)
-	return withIgnored(e, steps)
+	return withStatusPage(e, steps)
 }

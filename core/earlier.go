@@ -50,7 +50,7 @@ func handleReentry(d *Decision, q *store.Question) *store.Question {
 		if wasShed(d.earlier) {
 			// An error route has led it back. The zone has refunded it, and must not charge it again.
 			v.counted = true
-			if !v.engine.policy.Shadow {
+			if !v.engine.policy.Shadow || v.engine.standsIn {
 				shed(d)
 			}
 			return nil

@@ -2,6 +2,7 @@ package core
 
 import (
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/peakquota/peakquota/core/internal/blocks"
@@ -39,7 +40,11 @@ type engine struct {
 	redis *redisstore.Connection // nil without one
 	seen  *memstore.Seen         // nil unless local stands in for a Redis that fails
 
-	watcher *blocks.Watcher // of the zone's blocks; nil without a Redis
+	list    *blocks.List    // the zone's blocks and zone-wide overrides; nil without a Redis
+	watcher *blocks.Watcher // of that list
+
+	shadow   *atomic.Value // the *engine that stands in while an override has the limits in shadow mode
+	standsIn bool          // this is such an engine, so blocks and the capacity are enforced
 
 	charges *charge.Tracker // nil unless a limit needs to know how requests end
 
@@ -72,12 +77,22 @@ func newZoneState(p *policy.Policy) *zoneState {
 // newEngine takes a set clock, or nil for the real one.
 func newEngine(r *rules.Rules, state *zoneState, redis *redisstore.Connection, clock func() time.Time, log *slog.Logger) *engine {
 	e := &engine{
-		zone: r.Policy.Zone, policy: r.Policy, rules: r, layouts: respond.NewLayouts(r.Policy), state: state,
-		clock: clock, setClock: clock != nil, log: stats.NewSharedLog(log), redis: redis, mayHoldPassword: identity.MayHoldPassword(r.Key),
+		zone: r.Policy.Zone, state: state, clock: clock, setClock: clock != nil, log: stats.NewSharedLog(log), redis: redis, shadow: new(atomic.Value),
+		mayHoldPassword: identity.MayHoldPassword(r.Key),
 	}
 	if clock == nil {
 		e.clock = time.Now
 	}
+	useRules(e, r)
+	return e
+}
+
+// useRules gives an engine a policy's rules, and the parts that are made for them.
+func useRules(e *engine, r *rules.Rules) {
+	state, redis := e.state, e.redis
+	e.policy = r.Policy
+	e.rules = r
+	e.layouts = respond.NewLayouts(r.Policy)
 	e.charges = charge.NewTracker(r, e.setClock, func(reason string) { reportIgnoredCost(e, reason) })
 	e.local = lease.Keep(memstore.New(state.counts, r.Calendar, e.clock), r, e.clock, e.setClock)
 	e.store = e.local
@@ -88,7 +103,6 @@ func newEngine(r *rules.Rules, state *zoneState, redis *redisstore.Connection, c
 		e.seen = state.seen
 		e.local = memstore.Fallback(e.seen, e.local, r, e.clock)
 	}
-	return e
 }
 
 // openPrivate gives a zone with a set clock an engine of its own.
@@ -103,7 +117,7 @@ func openPrivate(z *Zone, p *policy.Policy) error {
 	}
 	z.engine = newEngine(r, newZoneState(p), redis, z.options.Now, z.options.Log)
 	if redis != nil {
-		watchBlocks(z.engine, blocks.NewWatcher(redis, z.options.Now))
+		watchBlocks(z.engine, blocks.NewWatcher(redis, z.options.Now, func() *slog.Logger { return z.options.Log }))
 	}
 	if p.JWT != nil {
 		z.engine.verifier = jwt.New(jwtConfig(p.JWT), z.options.Now)

@@ -24,7 +24,7 @@ func Reopen(z *Zone, p *policy.Policy, now func() time.Time) (*Zone, error) {
 	}
 	e := newEngine(r, state, z.engine.redis, now, z.options.Log)
 	if e.redis != nil {
-		watchBlocks(e, blocks.NewWatcher(e.redis, now))
+		watchBlocks(e, blocks.NewWatcher(e.redis, now, e.log.Logger))
 	}
 	return &Zone{engine: e, steps: allSteps(e), options: z.options}, nil
 }

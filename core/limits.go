@@ -120,6 +120,9 @@ func rejectAmbiguous(d *Decision, cause error) {
 
 // applyAnswer completes the decision from what a store said.
 func applyAnswer(d *Decision, a *store.Answer) {
+	if d.visit.engine.rules.Resized != 0 {
+		a = endWithResizes(d.visit, a)
+	}
 	limit, remaining, headers := respond.Describe(d.visit.engine.layouts, a)
 	d.Limit = limit
 	d.Remaining = remaining

@@ -4,12 +4,14 @@ import (
 	"io"
 	"time"
 
+	"github.com/peakquota/peakquota/core/internal/blocks"
 	"github.com/peakquota/peakquota/core/internal/identity"
 	"github.com/peakquota/peakquota/core/internal/jwt"
 	"github.com/peakquota/peakquota/core/internal/report"
 	"github.com/peakquota/peakquota/core/internal/rules"
 	"github.com/peakquota/peakquota/core/internal/stats"
 	"github.com/peakquota/peakquota/core/internal/store"
+	"github.com/peakquota/peakquota/core/internal/zonewide"
 )
 
 // A Metric is one family of Prometheus series. It has a Name, a Help text, a Type
@@ -47,6 +49,12 @@ func Metrics() []Metric {
 			phase := rules.PhaseAt(rules.Around(e.rules.Calendar, now), now)
 			for i, l := range e.policy.Limits {
 				z.Limits = append(z.Limits, &stats.Limit{Name: l.Name, Shadow: l.Shadow || e.policy.Shadow, Active: phase.Limits[i].Active})
+				if startedShadow(e) != nil {
+					z.Limits = append(z.Limits, &stats.Limit{Name: l.Name, Shadow: true})
+				}
+			}
+			if e.list != nil {
+				z.Overrides = zonewide.Count(blocks.ZoneWide(e.list), now)
 			}
 		}
 		zones = append(zones, z)
@@ -67,7 +75,7 @@ func record(d *Decision, v *visit, e *engine) {
 		showKey(event, v)
 	}
 	if d.lackedRoom || d.Status != 0 {
-		recordRefusal(e, d, event)
+		recordRefusal(d, event)
 	}
 	stats.Record(e.recorder, event)
 }
@@ -91,11 +99,12 @@ func showKey(event *report.Request, v *visit) {
 }
 
 // recordRefusal notes why a request was refused. It counts the limits that lacked room, and logs a sample of such requests.
-func recordRefusal(e *engine, d *Decision, event *report.Request) {
+func recordRefusal(d *Decision, event *report.Request) {
 	event.Verdict = verdictOf(d)
 	if !d.lackedRoom {
 		return
 	}
+	e := d.visit.engine
 	for _, limit := range d.Violated {
 		stats.CountRefusal(e.state.counters, limit, e.policy.Shadow)
 	}
@@ -112,11 +121,12 @@ func logRefusal(e *engine, d *Decision, unlogged int64) {
 	if shadow {
 		message = "request would be refused"
 	}
-	refusals, shadowed := store.Refusals(d.visit.answer)
+	a := endWithResizes(d.visit, d.visit.answer)
+	refusals, shadowed := store.Refusals(a)
 	if refusals == nil {
 		limit = d.Shadowed[0]
 		refusals = shadowed[:1]
 	}
 	e.log.Logger().Info(message, "zone", d.Zone, "limit", limit, "client", d.Client,
-		"retry_after", store.WaitFor(d.visit.answer, refusals, rules.Second)/rules.Second, "shadow", shadow, "unlogged", unlogged)
+		"retry_after", store.WaitFor(a, refusals, rules.Second)/rules.Second, "shadow", shadow, "unlogged", unlogged)
 }

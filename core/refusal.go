@@ -34,7 +34,7 @@ func applyRefusals(d *Decision, a *store.Answer) {
 	if p.Jitter > 0 {
 		d.RetryAfter += respond.Jitter(d.Client, p.Jitter)
 	}
-	if p.Shadow {
+	if p.Shadow && !(d.visit.engine.standsIn && foundBlock(a)) {
 		return
 	}
 	explainLimit(d, a, longest)

@@ -215,7 +215,7 @@ func (r *registry) connectionFor(p *policy.Policy, o Options) *connRef {
 		ref = &connRef{id: id, log: stats.NewSharedLog(o.Log)}
 		ref.conn = connect(p, o, ref.log)
 		ref.conn.Monitor()
-		ref.watcher = blocks.NewWatcher(ref.conn, nil)
+		ref.watcher = blocks.NewWatcher(ref.conn, nil, func() *slog.Logger { return ref.log.Logger() })
 		r.connections[id] = ref
 	}
 	return ref

@@ -63,7 +63,7 @@ func (r *registry) removeIfIdle(ref *engineRef) bool {
 		ref.retiring = false
 		return false
 	}
-	if charges := ref.engine.charges; charges != nil && charges.Busy() {
+	if hasOpenCharges(ref.engine) || hasOpenCharges(startedShadow(ref.engine)) {
 		ref.idleSince = time.Now() // A long request still has a slot to renew, or a cost to report.
 	}
 	if left := lingerOf(ref.engine) - time.Since(ref.idleSince); left > 0 {
@@ -77,6 +77,8 @@ func (r *registry) removeIfIdle(ref *engineRef) bool {
 	zone.idleSince = time.Now()
 	return true
 }
+
+func hasOpenCharges(e *engine) bool { return e != nil && e.charges != nil && e.charges.Busy() }
 
 // releaseConnection reports whether the last engine has let go of the connection.
 func (r *registry) releaseConnection(ref *connRef) bool {

@@ -64,7 +64,7 @@ func answerStatus(page *statusPage, d *Decision) {
 		return
 	}
 	d.Status = http.StatusOK
-	d.body = respond.StatusPage(plan, a, page.limits.Shown)
+	d.body = respond.StatusPage(plan, endWithResizes(d.visit, a), page.limits.Shown)
 }
 
 // chargeAddress reports whether the limits by address had room.

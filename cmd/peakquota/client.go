@@ -28,15 +28,21 @@ func addClientFlags(cmd *cobra.Command) {
 	cmd.Flags().String("source", "", "which `source` the value of --key comes from, such as header:X-Org, if the zone has several")
 }
 
-// clientFlags returns which of --key, --ip and --client were given.
+// clientFlags returns which of the flags that name a client were given. A command that has --all also takes groups.
 func clientFlags(cmd *cobra.Command) []string {
-	return slices.DeleteFunc([]string{"key", "ip", "client"}, func(name string) bool { return !cmd.Flag(name).Changed })
+	names := []string{"key", "ip", "client"}
+	if cmd.Flag("all") != nil {
+		names = append(names, "all", "plan")
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return !given(cmd, name) })
 }
 
 // openClient returns the zone's desk, and the client that cmd's flags name.
 func openClient(cmd *cobra.Command, r *live.Redis, zone string) (*support.Desk, support.Who, error) {
 	flags := clientFlags(cmd)
-	if len(flags) != 1 {
+	if len(flags) != 1 && cmd.Flag("all") != nil {
+		return nil, support.Who{}, errors.New("name the client with exactly one of --key, --ip and --client, or many with --all or --plan")
+	} else if len(flags) != 1 {
 		return nil, support.Who{}, errors.New("name the client with exactly one of --key, --ip and --client")
 	}
 	who := support.Who{By: support.Flag(flags[0]), Value: cmd.Flag(flags[0]).Value.String(), Source: cmd.Flag("source").Value.String()}

@@ -15,22 +15,25 @@ import (
 	"github.com/peakquota/peakquota/core/admin"
 	"github.com/peakquota/peakquota/internal/cli/display"
 	"github.com/peakquota/peakquota/internal/cli/live"
+	"github.com/peakquota/peakquota/internal/cli/support"
 )
 
 func overrideCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "override ZONE [LIMIT=N]...",
-		Short: "Change one client's limits for a time, or block the client",
-		Long: `Change one client's limits for a time, switch them off, or block the client.
+		Short: "Change limits for a time, block clients, or close paths",
+		Long: `Change limits for a time, switch them off, block clients, or close paths. An
+override is for one client, for a plan, or for all; a block also for a range.
 
 LIMIT=N sets the size of one limit: the count of a window or a quota, the places
 of a concurrent limit, or the burst of a bucket, whose refill rate changes in
-proportion. An override applies on every replica within a second, shows in the
+proportion. An override applies on every replica within two seconds, shows in the
 response headers, survives a reset and expires by itself.
 
 Overrides stack. The newest one applies, and when it expires or is lifted, the
 earlier one returns. So a two-hour boost leaves a contract intact. A block goes
-before them all, and covers the whole zone until it is lifted or expires.
+before them all, and covers the whole zone until it is lifted or expires. A client's
+own size goes before its plan's, and that before the size for all.
 
 --export saves the zone's overrides as CSV. --import adds those of such a file:
 all of them, or none if any row has a problem.`,
@@ -38,18 +41,30 @@ all of them, or none if any row has a problem.`,
   peakquota override api --ip 192.0.2.1 --unlimited --for 2h
   peakquota override api --ip 192.0.2.1 --block --for 7d --note 'ticket 4711'
   peakquota override api --ip 192.0.2.1 --lift block
+  peakquota override api --all minute=120 --for 2h
+  peakquota override api --all --shadow --for 30m
+  peakquota override api --ip 203.0.113.0/24 --block --for 7d
+  peakquota override api --all --path '/search*' --block --for 15m
   peakquota override api --list
+  peakquota override api --history
   peakquota override api --export contracts.csv
   peakquota override api --import contracts.csv --dry-run`,
 		Args: overrideArguments,
 	}
 	addClientFlags(cmd)
 	flags := cmd.Flags()
-	flags.String("for", "24h", "the `time` until the override expires, up to 366d")
+	flags.Lookup("ip").Usage = "the client's `address`, or a range such as 203.0.113.0/24"
+	flags.Bool("all", false, "all clients, in place of one")
+	flags.String("plan", "", "all clients of the plan with this `name`, in place of one")
+	flags.StringArray("path", nil, "with --block, close only the paths that match this `pattern`; may be repeated")
+	flags.Bool("shadow", false, "with --all, let the limits refuse nobody; the capacity and blocks still apply")
+	flags.Bool("force", false, "set or import an override that looks like a mistake, such as a block of 0.0.0.0/0")
+	flags.Bool("history", false, "list what was set and lifted in the last 30 days, in the zone or for one client")
+	flags.String("for", "", "the `time` until the override expires, up to 366d; --all, --plan and --path need it (default 24h)")
 	flags.String("note", "", "a `text` of up to 200 characters, such as the customer's name or a ticket")
 	flags.Bool("unlimited", false, "do not count or refuse the client's requests")
 	flags.Bool("block", false, "refuse all of the client's requests to the zone")
-	flags.String("lift", "", "end one `kind` and keep the rest: block, unlimited, LIMIT for that limit's newest override, or LIMIT=N")
+	flags.String("lift", "", "end one `kind` and keep the rest: block, unlimited, shadow, LIMIT for that limit's newest override, or LIMIT=N")
 	flags.Bool("clear", false, "end all of the client's overrides")
 	flags.Bool("list", false, "list the zone's overrides, or one client's")
 	flags.String("export", "", "save the zone's overrides to a CSV `file`; - is standard output")
@@ -58,8 +73,8 @@ all of them, or none if any row has a problem.`,
 	flags.Bool("dry-run", false, "with --import, show what would change and change nothing")
 	return connected(cmd, func(r *live.Redis, args []string) (display.Result, error) {
 		switch zone := args[0]; {
-		case given(cmd, "list"):
-			return listOverrides(cmd, r, zone)
+		case given(cmd, "list") || given(cmd, "history"):
+			return showOverrides(cmd, r, zone)
 		case given(cmd, "clear"):
 			return clearOverrides(cmd, r, zone)
 		case given(cmd, "lift"):
@@ -75,12 +90,17 @@ all of them, or none if any row has a problem.`,
 }
 
 func setOverrides(cmd *cobra.Command, r *live.Redis, zone string, sizes []string) (display.Result, error) {
-	ttl, err := durationFlag("for", cmd.Flag("for").Value.String())
-	if err != nil {
-		return nil, err
+	terms := support.Terms{Force: given(cmd, "force")}
+	var err error
+	if given(cmd, "for") {
+		if terms.For, err = durationFlag("for", cmd.Flag("for").Value.String()); err != nil {
+			return nil, err
+		}
 	}
-	overrides := []admin.Override{{Block: given(cmd, "block"), Unlimited: given(cmd, "unlimited")}}
-	if len(sizes) > 0 {
+	overrides := []admin.Override{{Block: given(cmd, "block"), Unlimited: given(cmd, "unlimited"), Shadow: given(cmd, "shadow")}}
+	if given(cmd, "path") {
+		overrides = support.Closing(closedPaths(cmd))
+	} else if len(sizes) > 0 {
 		if overrides, err = overrideSizes(sizes); err != nil {
 			return nil, err
 		}
@@ -92,7 +112,13 @@ func setOverrides(cmd *cobra.Command, r *live.Redis, zone string, sizes []string
 	if err != nil {
 		return nil, err
 	}
-	return desk.Set(who, overrides, ttl)
+	return desk.Set(who, overrides, terms)
+}
+
+// closedPaths returns the patterns of --path. As in a limit's paths, commas and spaces separate them.
+func closedPaths(cmd *cobra.Command) []string {
+	values, _ := cmd.Flags().GetStringArray("path") // The flag has that type.
+	return append([]string(nil), strings.Fields(strings.ReplaceAll(strings.Join(values, " "), ",", " "))...)
 }
 
 func liftOverride(cmd *cobra.Command, r *live.Redis, zone string) (display.Result, error) {
@@ -100,11 +126,17 @@ func liftOverride(cmd *cobra.Command, r *live.Redis, zone string) (display.Resul
 	if err != nil {
 		return nil, err
 	}
+	if given(cmd, "path") && !which.Block {
+		return nil, errors.New("to open a path again, use --lift block")
+	}
 	desk, who, err := openClient(cmd, r, zone)
 	if err != nil {
 		return nil, err
 	}
-	return desk.Lift(who, which)
+	if given(cmd, "path") {
+		return desk.Lift(who, support.Closing(closedPaths(cmd)))
+	}
+	return desk.Lift(who, []admin.Override{which})
 }
 
 func clearOverrides(cmd *cobra.Command, r *live.Redis, zone string) (display.Result, error) {
@@ -112,22 +144,26 @@ func clearOverrides(cmd *cobra.Command, r *live.Redis, zone string) (display.Res
 	if err != nil {
 		return nil, err
 	}
-	return desk.Clear(who)
+	return desk.Clear(who, closedPaths(cmd))
 }
 
-func listOverrides(cmd *cobra.Command, r *live.Redis, zone string) (display.Result, error) {
+// showOverrides does --list and --history, for the zone or for one client.
+func showOverrides(cmd *cobra.Command, r *live.Redis, zone string) (_ display.Result, err error) {
+	var desk *support.Desk
+	var who *support.Who
 	if len(clientFlags(cmd)) > 0 {
-		desk, who, err := openClient(cmd, r, zone)
-		if err != nil {
-			return nil, err
-		}
-		return desk.List(who)
+		who = new(support.Who)
+		desk, *who, err = openClient(cmd, r, zone)
+	} else {
+		desk, err = openDesk(cmd, r, zone)
 	}
-	desk, err := openDesk(cmd, r, zone)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case given(cmd, "history"):
+		return desk.History(who)
 	}
-	return desk.ListAll()
+	return desk.List(who, closedPaths(cmd))
 }
 
 func exportOverrides(cmd *cobra.Command, r *live.Redis, zone string) (display.Result, error) {
@@ -166,13 +202,14 @@ func importOverrides(cmd *cobra.Command, r *live.Redis, zone string) (display.Re
 	if err != nil {
 		return nil, fmt.Errorf("--import: %w", err)
 	}
+	options := support.ImportOptions{Replace: given(cmd, "replace"), Force: given(cmd, "force")}
 	if given(cmd, "dry-run") {
-		return desk.DryRun(file, given(cmd, "replace"))
+		return desk.DryRun(file, options)
 	}
 	signal.Ignore(syscall.SIGHUP) // A lost terminal is no reason to stop.
 	ctx, stop := untilInterrupted(cmd)
 	defer stop()
-	return desk.Import(ctx, file, given(cmd, "replace"))
+	return desk.Import(ctx, file, options)
 }
 
 // given reports whether a flag was used. A switch that was set to false does not count.
@@ -188,17 +225,25 @@ func overrideArguments(cmd *cobra.Command, args []string) error {
 	count := func(flags ...string) int {
 		return len(slices.DeleteFunc(flags, func(flag string) bool { return !given(cmd, flag) }))
 	}
-	setting := min(len(args)-1, 1) + count("unlimited", "block")
+	setting := min(len(args)-1, 1) + count("unlimited", "block", "shadow")
 	switch {
 	case count("clear") == 1 && setting == 1:
 		return errors.New("--clear ends all of a client's overrides; to end only some, use --lift block, --lift unlimited or --lift LIMIT")
-	case setting+count("lift", "clear", "list", "export", "import") != 1:
-		return errors.New("give exactly one of LIMIT=N, --unlimited, --block, --lift, --clear, --list, --export and --import")
+	case setting+count("lift", "clear", "list", "history", "export", "import") != 1:
+		return errors.New("give exactly one of LIMIT=N, --unlimited, --block, --shadow, --lift, --clear, --list, --history, --export and --import")
 	case setting == 0 && count("for", "note") > 0:
-		return errors.New("--for and --note can only be used with LIMIT=N, --unlimited or --block")
+		return errors.New("--for and --note can only be used with LIMIT=N, --unlimited, --block or --shadow")
 	case count("import") == 0 && count("dry-run", "replace") > 0:
 		return errors.New("--dry-run and --replace can only be used with --import")
-	case count("export", "import") > 0 && count("key", "ip", "client", "source") > 0:
+	case setting+count("import") == 0 && count("force") > 0:
+		return errors.New("--force can only be used to set or import overrides")
+	case count("shadow") > count("all"):
+		return errors.New("--shadow is for all clients at once, so it needs --all; for one client, use --unlimited")
+	case count("path") > count("block", "lift", "clear", "list"):
+		return errors.New("--path can only be used with --block, --lift block, --clear or --list")
+	case count("path") > len(closedPaths(cmd)):
+		return errors.New("--path takes a pattern, such as '/search*'")
+	case count("export", "import") > 0 && count("key", "ip", "client", "source", "all", "plan") > 0:
 		return errors.New("--export and --import work on the whole zone, so they take no client")
 	}
 	return nil
@@ -210,7 +255,7 @@ func overrideSizes(args []string) ([]admin.Override, error) {
 	for pair := range strings.FieldsFuncSeq(strings.Join(args, ","), func(r rune) bool { return r == ',' }) {
 		name, number, _ := strings.Cut(strings.TrimSpace(pair), "=")
 		size, err := strconv.ParseInt(strings.ReplaceAll(number, "_", ""), 10, 64)
-		if err != nil || size < 1 || size > 1e9 {
+		if err != nil || size < 0 || size > 1e9 {
 			return nil, errors.New("expected LIMIT=N, such as minute=300, with N from 1 to 1_000_000_000; the limit keeps its duration, and to allow no requests, use --block")
 		}
 		name = strings.ToLower(name)
@@ -233,10 +278,10 @@ func liftedKind(text string) (admin.Override, error) {
 	case text == "unlimited":
 		return admin.Override{Unlimited: true}, nil
 	case text != "" && !strings.HasPrefix(text, "-") && !strings.ContainsAny(text, "=,"):
-		return admin.Override{Limit: text}, nil
+		return admin.Override{Limit: text, Size: admin.AnySize}, nil
 	}
 	if sizes, _ := overrideSizes([]string{text}); len(sizes) == 1 {
 		return sizes[0], nil
 	}
-	return admin.Override{}, errors.New("--lift takes one of block, unlimited, LIMIT and LIMIT=N, as in --lift block")
+	return admin.Override{}, errors.New("--lift takes one of block, unlimited, shadow, LIMIT and LIMIT=N, as in --lift block")
 }

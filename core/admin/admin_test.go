@@ -65,7 +65,7 @@ func TestABadOverrideChangesNothing(t *testing.T) {
 		"a size is from 1":         {Limit: "b"},
 		"too large to count exact": {Limit: "b", Size: 1e9},
 	} {
-		err := r.admin().SetOverrides(client, []admin.Override{{Limit: "b", Size: 2}, o}, time.Hour)
+		err := errOf(r.admin().SetOverrides(client, []admin.Override{{Limit: "b", Size: 2}, o}, time.Hour))
 		expect(t, want, strings.Contains(fmt.Sprint(err), want), true)
 	}
 	expect(t, "keys", server.Client().DBSize(t.Context()).Val(), 0)

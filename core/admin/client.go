@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,7 +13,7 @@ import (
 	"github.com/peakquota/peakquota/core/policy"
 )
 
-// A Client is someone whom a zone may count.
+// A Client is someone whom a zone may count, or a group of them.
 type Client struct {
 	ID     string   // as Decision.Client and Redis keys have it
 	Source string   // the key source that yields it, where that is known
@@ -21,8 +22,9 @@ type Client struct {
 	// Blockable says that the zone can tell its requests, whether or not a limit counts by it.
 	Blockable bool
 
-	keys []*identity.Key // those that have its source
-	user string          // its name in reports, if its key holds a password
+	keys    []*identity.Key // those that have its source
+	address netip.Addr      // the one that was typed, if any
+	user    string          // its name in reports, if its key holds a password
 }
 
 // PublicName returns the name under which the client's refusals are recorded.
@@ -62,14 +64,20 @@ func (a *Admin) KeyClients(value string) ([]Client, error) {
 }
 
 // AddressClient returns the client that an address, or an IPv6 prefix of the
-// zone's length, is counted as.
+// zone's length, is counted as. For any other range it returns a group.
 func (a *Admin) AddressClient(text string) (Client, error) {
+	if strings.Contains(text, "/") {
+		return a.rangeClient(text)
+	}
 	id, err := a.rules.Network.AddressClient(strings.TrimSpace(text))
 	if err != nil {
 		return Client{}, err
 	}
 	// Every key but a global one falls back to the address.
 	c := Client{ID: id, Source: string(policy.IP), Blockable: true}
+	if typed, _ := netip.ParseAddr(strings.TrimSpace(text)); strings.Contains(id, "/") {
+		c.address = typed
+	}
 	for _, l := range a.rules.Limits {
 		if l.Key.Scope != identity.GlobalScope && l.Origin == nil {
 			c.Limits = append(c.Limits, l.Name)
@@ -93,6 +101,9 @@ func (a *Admin) NamedClient(name string) (Client, error) {
 		return Client{}, errors.New("this user is counted by its name and password together; give its Authorization header as the key, or use its address")
 	}
 	name = strings.ToLower(name)
+	if isGroup(name) {
+		return a.namedGroup(name)
+	}
 	if name != identity.GlobalClient && !fingerprintPattern.MatchString(name) {
 		return Client{}, errors.New("expected a client as top prints it: ip:ADDRESS, key:FINGERPRINT or global")
 	}
@@ -154,6 +165,9 @@ func (a *Admin) limitOf(client Client, name string) (*policy.Limit, error) {
 	for _, l := range a.rules.Policy.Limits {
 		if l.Name != name {
 			continue
+		}
+		if !slices.Contains(client.Limits, name) && client.IsGroup() {
+			return nil, fmt.Errorf("limit %s does not apply to this plan, whose limits are: %s", name, own)
 		}
 		if !slices.Contains(client.Limits, name) {
 			return nil, fmt.Errorf("limit %s does not count by this client, whose limits are: %s", name, own)

@@ -34,8 +34,28 @@ type editor struct {
 // recordsPerExchange is how many records are read or written within one timeout.
 const recordsPerExchange = 500
 
-// read returns the clients' records.
-func (e *editor) read(clients []string) ([]*clientRecord, error) {
+// read returns the records with these IDs.
+func (e *editor) read(ids []string) ([]*clientRecord, error) {
+	own, err := e.readClients(slices.DeleteFunc(slices.Clone(ids), isOnSheet))
+	if err != nil || len(own) == len(ids) {
+		return own, err
+	}
+	s, err := e.readSheet()
+	if err != nil {
+		return nil, err
+	}
+	var records []*clientRecord
+	for _, id := range ids {
+		if isOnSheet(id) {
+			records = append(records, s.record(id))
+		} else {
+			records, own = append(records, own[0]), own[1:]
+		}
+	}
+	return records, nil
+}
+
+func (e *editor) readClients(clients []string) ([]*clientRecord, error) {
 	var calls []redisconn.Call
 	for _, client := range clients {
 		calls = append(calls, e.call(editScript, client, "", ""))
@@ -77,6 +97,18 @@ type change struct {
 	to   []*redisstore.Override // newest first
 }
 
+func (c *change) isOnSheet() bool { return isOnSheet(c.from.Client) }
+
+// inBatches splits a list of changes into the batches that swap takes. The sheet's come last.
+func inBatches[C interface{ isOnSheet() bool }](changes []C) [][]C {
+	own := slices.DeleteFunc(slices.Clone(changes), C.isOnSheet)
+	batches := slices.Collect(slices.Chunk(own, recordsPerExchange))
+	if len(own) < len(changes) {
+		batches = append(batches, slices.DeleteFunc(slices.Clone(changes), func(c C) bool { return !c.isOnSheet() }))
+	}
+	return batches
+}
+
 // An outcome is what became of a change.
 type outcome struct {
 	written bool          // false without an error or a conflict means that it was so already
@@ -91,8 +123,11 @@ var errConflict = errors.New("someone else keeps changing this client's override
 
 // swap makes each change, if its record still has the overrides that it was read with.
 // The caller has put the clients in the index. A change that the proxies could not be told of
-// has an error, even if it was written.
+// has an error, even if it was written. Either all of the records are on the sheet, or none.
 func (e *editor) swap(changes []*change) []outcome {
+	if changes[0].isOnSheet() {
+		return e.swapOnSheet(changes)
+	}
 	var calls []redisconn.Call
 	for _, c := range changes {
 		calls = append(calls, e.call(swapScript, c.from.Client, c.from.stored, redisstore.EncodeOverrides(c.to)+c.from.unknown))

@@ -1,9 +1,12 @@
 package admin_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/peakquota/peakquota/core/admin"
 	"github.com/peakquota/peakquota/internal/testbed/golden"
 )
 
@@ -56,4 +59,48 @@ func TestWhatEachReleaseStoredOpens(t *testing.T) {
 			}
 		})
 	}
+}
+
+// These are the zone-wide overrides and the history in their first formats, shortly after storedAt. Never change them.
+const (
+	storedZoneWide = "1798704000000\tall\tminute=120\t\tthe rush\n" +
+		"1798707600000\tall\tminute=90\t\t\n" +
+		"1798704000000\tall\tblock\t/search all*\t\n" +
+		"1798704000000\tall\tshadow\t\t\n" +
+		"1798704000000\tplan:pro\tminute=0\t\t\n" +
+		"1798704000000\tip:192.0.2.1\tblock\t/export\tZoë\n" +
+		"1798704000000\trange:203.0.113.0/24\tblock\t\tticket 4711\n" +
+		"5JQXQ6HSRT3LZNWVBWQCOH4B7C"
+
+	storedHistory = "1798700399000 cut\n" +
+		`1798700400000 {"user":"ann","host":"ops-1","action":"imported","omitted":7}` + "\n" +
+		`1798700400000 {"user":"ann","host":"ops-1","action":"set","client":"all","limit":"minute","size":120,"expires":1798704000000,"note":"the rush"}` + "\n" +
+		`1798700401000 {"user":"bob","host":"ops-2","action":"lifted","client":"ip:192.0.2.1","block":true,"path":"/export","expires":1798704000000}` + "\n"
+)
+
+func TestStoredZoneWideOverridesOpen(t *testing.T) {
+	const ofALaterRelease = "1798704000000\tcountry:aq\tblock\t\t\n"
+	r, _ := newRedisRig(t, minuteAndDay)
+	r.now = storedAt
+	r.set("overrides:zone:v1", ofALaterRelease+storedZoneWide)
+	expect(t, "the list", listing(must(r.admin().Overrides())), "all minute=120 the rush, all (minute=90), all /search%20all* block, all shadow, "+
+		"plan:pro minute=0, ip:192.0.2.1 /export block Zoë, range:203.0.113.0/24 block ticket 4711")
+	r.play("GET /search%20all => 429", "GET /export => 429", "GET / | From: 203.0.113.1:1 => 429", "GET / => 200 | X-RateLimit-Limit: -")
+
+	r.give("range:203.0.113.0/24", time.Hour, admin.Override{Block: true, Note: "ticket 4711"})
+	r.give("range:10.0.0.0/24", time.Hour, block)
+	for line := range strings.Lines(ofALaterRelease + storedZoneWide) {
+		expect(t, "written back: "+line, strings.Contains(r.get("overrides:zone:v1"), line), strings.HasSuffix(line, "\n"))
+	}
+	r.pass(time.Hour)
+	expect(t, "an hour later", r.sizes(""), "1000, 90")
+}
+
+func TestAStoredHistoryOpens(t *testing.T) {
+	r, _ := newRedisRig(t, minuteAndDay)
+	r.now = storedAt
+	r.set("overrides:history:v1", storedHistory)
+	h := must(r.admin().History())
+	expect(t, "the overrides", listing([]admin.Override{h.Events[0].Override, h.Events[1].Override}), "ip:192.0.2.1 /export block, all minute=120 the rush")
+	expect(t, "the rest", fmt.Sprintln(h.Events[0].By, h.Events[0].Action, h.Events[0].At.Sub(storedAt), h.Events[2].Omitted, h.CutAt.Sub(storedAt)), "{bob ops-2} lifted 1s 7 -1s\n")
 }

@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/peakquota/peakquota/core/internal/store/redisstore"
+	"github.com/peakquota/peakquota/core/internal/zonewide"
 )
 
 // Import makes all the changes that PlanImport would list, or none. It first shows them to
@@ -65,7 +65,7 @@ type attempt struct {
 
 // applyAll makes the changes until one fails. It returns what an undo would have to take back.
 func (e *editor) applyAll(changes []*change) (tried []attempt, cause error) {
-	for batch := range slices.Chunk(changes, recordsPerExchange) {
+	for _, batch := range inBatches(changes) {
 		for i, o := range e.apply(batch) {
 			// A proxy such as twemproxy can also reply with an error to a call that has run.
 			if o.written || o.err != nil && !isNotMade(o.err) {
@@ -112,8 +112,13 @@ func (e *editor) apply(changes []*change) []outcome {
 // undo takes the attempts back, and returns the clients for which that may have failed.
 func (e *editor) undo(tried []attempt) (doubtful []string) {
 	silent := map[string]bool{} // by shard; asking again would cost a timeout for every batch
-	shard := func(a attempt) string { return e.conn.Shard(e.prefix + a.from.Client) }
-	for batch := range slices.Chunk(tried, recordsPerExchange) {
+	shard := func(a attempt) string {
+		if a.isOnSheet() {
+			return e.conn.Shard(e.prefix + zonewide.KeyName)
+		}
+		return e.conn.Shard(e.prefix + a.from.Client)
+	}
+	for _, batch := range inBatches(tried) {
 		var asked []attempt
 		var reversed []*change
 		for _, a := range batch {

@@ -22,6 +22,9 @@ type Import struct {
 	// Problems has the reason for each override that cannot be imported, by its index in the list.
 	Problems map[int]error
 
+	// Risks has the [Risk] of each new override that has one, by its index in the list.
+	Risks map[int]error
+
 	replace bool
 	changes []*change
 }
@@ -36,29 +39,37 @@ func (a *Admin) PlanImport(list []Override, replace bool) (*Import, error) {
 }
 
 func (a *Admin) planImport(e *editor, list []Override, replace bool) (*Import, error) {
-	plan := &Import{Problems: map[int]error{}, replace: replace}
+	plan := &Import{Problems: map[int]error{}, Risks: map[int]error{}, replace: replace}
 	var ids []string
-	rows := map[string][]int{} // by the client's ID
+	rows := map[string][]int{} // by the record's ID
 	for i, o := range list {
 		client, err := a.NamedClient(o.Client)
-		if err == nil && len(rows[client.ID]) == maxImportedPerClient {
+		id := ""
+		if err == nil {
+			id, err = recordID(client.ID, o)
+		}
+		if err == nil && len(rows[id]) == maxImportedPerClient {
 			err = errors.New("this client has more overrides than can be kept")
 		}
 		if err != nil {
 			plan.Problems[i] = err
 			continue
 		}
-		if rows[client.ID] == nil {
-			ids = append(ids, client.ID)
+		if rows[id] == nil {
+			ids = append(ids, id)
 		}
-		rows[client.ID] = append(rows[client.ID], i)
+		rows[id] = append(rows[id], i)
+	}
+	s, err := e.readSheet()
+	if err != nil {
+		return nil, err
 	}
 	if replace {
 		listed, err := e.listedClients()
 		if err != nil {
 			return nil, err
 		}
-		for _, id := range listed {
+		for _, id := range append(s.ids(), listed...) {
 			if rows[id] == nil {
 				ids = append(ids, id)
 			}
@@ -81,6 +92,12 @@ func (a *Admin) planImport(e *editor, list []Override, replace bool) (*Import, e
 			continue
 		}
 		plan.add(record, stack)
+		if isOnSheet(record.Client) {
+			s.stacks[record.Client] = stack
+		}
+	}
+	if _, _, err := s.encode(); err != nil {
+		return nil, err
 	}
 	return plan, nil
 }
@@ -107,6 +124,9 @@ func (a *Admin) usableRows(plan *Import, record *clientRecord, list []Override, 
 				plan.Problems[i] = err
 				continue
 			}
+		}
+		if row := export(record.Client, o); had < 0 && Risk(row.Client, row) != nil {
+			plan.Risks[i] = Risk(row.Client, row)
 		}
 		if twin := indexOf(stack, o); twin < 0 || stack[twin].Note != o.Note {
 			stack = append(stack, o)

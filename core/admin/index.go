@@ -88,7 +88,7 @@ func (e *editor) index(changes []*change) error {
 		for _, o := range c.to {
 			l.until = max(l.until, o.Expires)
 		}
-		if l.until > l.now {
+		if l.until > l.now && !c.isOnSheet() {
 			listings = append(listings, l)
 		}
 	}

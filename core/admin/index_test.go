@@ -48,7 +48,7 @@ func (r *rig) set(name, value string) { r.run(setScript, name, value) }
 
 func (r *rig) block(a *admin.Admin, client string, lasting time.Duration) {
 	r.t.Helper()
-	expect(r.t, "blocking "+client, a.SetOverrides(must(a.NamedClient(client)), []admin.Override{{Block: true}}, lasting), nil)
+	expect(r.t, "blocking "+client, errOf(a.SetOverrides(must(a.NamedClient(client)), []admin.Override{{Block: true}}, lasting)), nil)
 }
 
 func (r *rig) expectListed(what string, want ...string) {
@@ -165,7 +165,7 @@ func TestAMoveThatStopsAnywhereLosesNothing(t *testing.T) {
 			}
 			return run()
 		})
-		expectError(t, a.SetOverrides(must(a.AddressClient("192.0.2.1")), []admin.Override{{Block: true}}, time.Hour), "refused")
+		expectError(t, errOf(a.SetOverrides(must(a.AddressClient("192.0.2.1")), []admin.Override{{Block: true}}, time.Hour)), "refused")
 		r.expectListed(fmt.Sprint("after ", last, " exchanges"), clients...)
 	}
 	expect(t, "the last try has moved it", strings.HasSuffix(r.get("overrides"), "moved"), true)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/peakquota/peakquota/core/internal/rules"
 	"github.com/peakquota/peakquota/core/internal/store"
+	"github.com/peakquota/peakquota/core/internal/zonewide"
 	"github.com/peakquota/peakquota/core/policy"
 )
 
@@ -16,9 +17,13 @@ type Standing struct {
 	Now       time.Time // on the store's clock
 	Counted   bool      // whether it has counts at all
 	Limits    []LimitStanding
-	Overrides []Override // blocks first, and then newest first
+	Overrides []Override // blocks first, then newest first, and then its closed paths
 
-	BlockedUntil time.Time // zero without a block
+	// ZoneWide has the overrides of everyone, and of the client's plan and ranges. Without
+	// a plan, it has those of every plan.
+	ZoneWide []Override
+
+	BlockedUntil time.Time // zero without a block of its own or of a group that it is in
 }
 
 // A LimitStanding is where a client is with one limit, overrides included. It knows nothing of
@@ -56,7 +61,20 @@ func (a *Admin) inspect(client Client, plan string) (*Standing, error) {
 		return nil, err
 	}
 	standing := &Standing{Now: time.UnixMilli(record.Now), Counted: len(record.Tags) > 0, Overrides: overridesOf(record)}
-	if end := blockEnd(record.Overrides); end > 0 {
+	s, err := a.editor.readSheet()
+	if err != nil {
+		return nil, err
+	}
+	set := zonewide.NewSet(s.lines())
+	groups := groupsOf(set, client, plan)
+	for _, o := range s.overrides() {
+		if o.Client == client.ID {
+			standing.Overrides = append(standing.Overrides, o)
+		} else if slices.Contains(groups, o.Client) || plan == "" && strings.HasPrefix(o.Client, PlanPrefix) {
+			standing.ZoneWide = append(standing.ZoneWide, o)
+		}
+	}
+	if end := max(blockEnd(record.Overrides), zonewide.BlockedUntil(set, groups)); end > 0 {
 		standing.BlockedUntil = time.UnixMilli(end)
 	}
 	mask := uint32(0)
@@ -70,7 +88,8 @@ func (a *Admin) inspect(client Client, plan string) (*Standing, error) {
 	}
 
 	selection := rules.Subset(a.rules, mask, 0)
-	sized, err := a.peek(client, rules.WithTerms(a.rules, selection, plan, nil))
+	resized := rules.Resized(a.rules, zonewide.LimitsAt(set, s.now).Sizes)
+	sized, err := a.peek(client, rules.WithTerms(resized, selection, plan, nil))
 	if err != nil {
 		return nil, err
 	}
@@ -80,6 +99,11 @@ func (a *Admin) inspect(client Client, plan string) (*Standing, error) {
 	}
 	for i, l := range selection.Limits {
 		one := standingWith(l, plan, &sized[i], &unbounded[i])
+		if resize := rules.ResizeOf(resized, l, plan); resize != nil && !one.Applies {
+			one.Size, one.Remaining = resize.Size, resize.Size
+		} else if resize != nil && sized[i].RetryAt == policy.Forever {
+			one.MoreAt = time.UnixMilli(resize.Expires)
+		}
 		if !standing.BlockedUntil.IsZero() {
 			one = LimitStanding{Name: l.Name, Applies: true, MoreAt: standing.BlockedUntil}
 		}

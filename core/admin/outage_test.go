@@ -1,27 +1,16 @@
 package admin_test
 
 import (
-	"errors"
-	"slices"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/peakquota/peakquota/core/admin"
-	"github.com/peakquota/peakquota/core/redisconn"
 )
 
 // No client here sends a request between the last change of its overrides and the outage.
 func TestAnOutageFindsOverridesAsTheyWereLastSet(t *testing.T) {
 	eachBackend(t, []backend{redis8, cluster}, func(t *testing.T, on base) {
-		var down atomic.Bool
-		on.Conn = watchedConn{on.Conn, func(sent []redisconn.Call, run func() []redisconn.Reply) []redisconn.Reply {
-			if down.Load() {
-				return slices.Repeat([]redisconn.Reply{{Err: errors.New("connection refused")}}, len(sent))
-			}
-			return run()
-		}}
-		r := newRig(t, on, `"key": "header:X-Key", "limits": {"m": {"window": "3/1m"}}`)
+		r, down := newFailingRig(t, on, `"key": "header:X-Key", "limits": {"m": {"window": "3/1m"}}`)
 		a := r.admin()
 		client := func(key string) admin.Client { return must(a.KeyClients(key))[0] }
 		poll := func() {

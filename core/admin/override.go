@@ -1,8 +1,11 @@
 package admin
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -11,6 +14,7 @@ import (
 
 	"github.com/peakquota/peakquota/core/internal/rules"
 	"github.com/peakquota/peakquota/core/internal/store/redisstore"
+	"github.com/peakquota/peakquota/core/policy"
 )
 
 const (
@@ -20,13 +24,16 @@ const (
 )
 
 // An Override is an exception for one client: a block, no limits, or another size for one limit.
-// A block covers the whole zone. The others concern the limits that count by that client.
+// A block covers the whole zone, or one path. The others concern the limits that count by that client.
+// A group can have a block or a size too, and everyone can have shadow mode.
 //
 // Overrides stack. A block applies whatever else the client has. Of the others, the newest one that
 // has not expired applies, and an earlier one returns after it. The sizes of different limits apply side by side.
 type Override struct {
 	Client           string
 	Block, Unlimited bool
+	Shadow           bool   // the limits refuse nobody
+	Path             string // the pattern that a block closes, or "" for the whole zone
 	Limit            string
 	Size             int64 // a bucket's refill grows in proportion
 	Expires          time.Time
@@ -39,6 +46,9 @@ type Override struct {
 	Covered bool
 }
 
+// IsZoneWide reports whether an override that this package has returned is one of [Admin.ZoneWide].
+func (o Override) IsZoneWide() bool { return o.Path != "" || isGroup(o.Client) }
+
 func overridesOf(record *clientRecord) []Override {
 	var overrides []Override
 	for i, o := range record.Overrides {
@@ -49,18 +59,26 @@ func overridesOf(record *clientRecord) []Override {
 	return overrides
 }
 
-func export(client string, o *redisstore.Override) Override {
-	return Override{
-		Client: client, Block: o.Block, Unlimited: o.Unlimited, Limit: o.Limit, Size: o.Size,
-		Expires: time.UnixMilli(o.Expires), Note: o.Note,
+// export takes the ID of a record, and one of its overrides.
+func export(id string, o *redisstore.Override) Override {
+	client, topic, _ := strings.Cut(id, " ")
+	exported := Override{Client: client, Block: o.Block, Limit: o.Limit, Size: o.Size, Expires: time.UnixMilli(o.Expires), Note: o.Note}
+	switch topic {
+	case "":
+		exported.Unlimited = o.Unlimited
+	case shadowTopic:
+		exported.Shadow = true
+	default:
+		exported.Path = policy.FormatPath(policy.Path{Text: topic})
 	}
+	return exported
 }
 
 // toStore returns the override in the form in which it is stored.
 func toStore(o Override) *redisstore.Override {
 	stored := &redisstore.Override{Block: o.Block, Expires: o.Expires.UnixMilli(), Note: plainLine(o.Note)}
-	stored.Unlimited = o.Unlimited && !o.Block
-	if !o.Block && !o.Unlimited {
+	stored.Unlimited = (o.Unlimited || o.Shadow) && !o.Block
+	if !stored.Block && !stored.Unlimited {
 		stored.Limit = o.Limit
 		stored.Size = o.Size
 	}
@@ -85,17 +103,20 @@ func (a *Admin) check(client Client, o Override) error {
 	if utf8.RuneCountInString(o.Note) > 2*maxNoteLength || utf8.RuneCountInString(plainLine(o.Note)) > maxNoteLength {
 		return fmt.Errorf("a note can have up to %d characters", maxNoteLength)
 	}
+	if err := a.checkScope(client, o); err != nil {
+		return err
+	}
 	if len(client.Limits) == 0 && !(o.Block && client.Blockable) {
 		return fmt.Errorf("no limit of zone %s counts by this client", a.rules.Policy.Zone)
 	}
-	if o.Block || o.Unlimited {
+	if o.Block || o.Unlimited || o.Shadow {
 		return nil
 	}
 	l, err := a.limitOf(client, o.Limit)
 	if err != nil {
 		return err
 	}
-	if o.Size < 1 || o.Size > maxOverrideSize {
+	if o.Size < 0 || o.Size == 0 && !client.IsGroup() || o.Size > maxOverrideSize {
 		return fmt.Errorf("limit %s: a size is from 1 to 1,000,000,000", l.Name)
 	}
 	if !rules.CountsExactly(l, o.Size) {
@@ -104,102 +125,187 @@ func (a *Admin) check(client Client, o Override) error {
 	return nil
 }
 
-// SetOverrides gives the client all of these overrides for a time, or on an error none. Their
-// Client, Expires and Covered are not read. Any of them covers an earlier exemption
-// for as long as it lasts, and the sizes of other limits stay.
-func (a *Admin) SetOverrides(client Client, overrides []Override, lasting time.Duration) error {
+// SetOverrides gives the client all of these overrides for a time, and returns them as they are stored.
+// If one cannot be given, it gives none. Their Client, Expires and Covered are not read. Any of them
+// covers an earlier exemption for as long as it lasts, and the sizes of other limits stay.
+func (a *Admin) SetOverrides(client Client, overrides []Override, lasting time.Duration) ([]Override, error) {
 	if lasting < time.Millisecond || lasting > maxOverrideTime {
-		return errors.New("an override lasts from 1 ms to 366 days")
+		return nil, errors.New("an override lasts from 1 ms to 366 days")
 	}
-	var sizes, others []Override // Among overrides that are given together, the sizes yield.
+	var ids []string
+	sizes, others := map[string][]Override{}, map[string][]Override{} // Among overrides that are given together, the sizes yield.
 	for _, o := range overrides {
-		if err := a.check(client, o); err != nil {
-			return err
+		id, err := recordID(client.ID, o)
+		if err = cmp.Or(err, a.check(client, o)); err != nil {
+			return nil, err
 		}
-		if o.Block || o.Unlimited {
-			others = append(others, o)
+		if !slices.Contains(ids, id) {
+			ids = append(ids, id)
+		}
+		if o.Block || o.Unlimited || o.Shadow {
+			others[id] = append(others[id], o)
 		} else {
-			sizes = append(sizes, o)
+			sizes[id] = append(sizes[id], o)
 		}
 	}
-	return a.change(client, func(record *clientRecord) ([]*redisstore.Override, error) {
-		stack := record.Overrides
-		for _, o := range append(sizes, others...) {
+	return a.changeEach(ids, func(record *clientRecord) (stack, set []*redisstore.Override, err error) {
+		stack = record.Overrides
+		for _, o := range append(sizes[record.Client], others[record.Client]...) {
 			o.Expires = time.UnixMilli(record.Now).Add(lasting)
-			stack = push(stack, toStore(o))
+			stack, set = push(stack, toStore(o)), append(set, toStore(o))
 		}
-		return fit(stack)
+		stack, err = fit(stack)
+		return stack, set, err
 	})
 }
 
+// AnySize is the Size with which LiftOverride ends a limit's newest override.
+const AnySize = -1
+
 // LiftOverride ends some of the client's overrides, and returns them. The others stay.
 //
-// With Block or Unlimited set, it ends all of that kind. With a Limit, it ends that limit's
-// newest override, or if a Size is given, the newest of that size.
+// With Block, Unlimited or Shadow set, it ends all of that kind. A block's Path says which; without
+// one, a client that is not blocked in the whole zone gets all its closed paths back. With a
+// Limit, it ends that limit's newest override of the Size.
 func (a *Admin) LiftOverride(client Client, which Override) ([]Override, error) {
-	var lifted []Override
+	id, err := recordID(client.ID, which)
+	if err != nil {
+		return nil, err
+	}
 	wanted := toStore(which)
-	err := a.change(client, func(record *clientRecord) ([]*redisstore.Override, error) {
-		lifted = nil
-		var kept []*redisstore.Override
+	lift := func(record *clientRecord) (kept, lifted []*redisstore.Override, err error) {
 		for _, o := range record.Overrides {
-			if sameKind(o, wanted) && (wanted.Size == 0 || o.Size == wanted.Size) && (lifted == nil || o.Limit == "") {
-				lifted = append(lifted, export(client.ID, o))
+			if sameKind(o, wanted) && (wanted.Size == AnySize || o.Size == wanted.Size) && (lifted == nil || o.Limit == "") {
+				lifted = append(lifted, o)
 			} else {
 				kept = append(kept, o)
 			}
 		}
-		return kept, nil
-	})
+		return kept, lifted, nil
+	}
+	lifted, err := a.changeEach([]string{id}, lift)
+	if err != nil || lifted != nil || !which.Block || which.Path != "" {
+		return lifted, err
+	}
+	ids, err := a.idsOnSheet(client)
 	if err != nil {
 		return nil, err
 	}
-	return lifted, nil
+	return a.changeEach(ids, lift)
 }
 
-// change gives the client the overrides that edit works out from its record.
-func (a *Admin) change(client Client, edit func(record *clientRecord) ([]*redisstore.Override, error)) error {
-	record, err := a.read(client)
+// An edit works out a record's new stack. It also returns the overrides that it has added or removed.
+type edit func(record *clientRecord) (stack, changed []*redisstore.Override, err error)
+
+// changeEach edits records in turn, and returns what has changed, even if a later one fails.
+func (a *Admin) changeEach(ids []string, edit edit) ([]Override, error) {
+	records, err := a.editor.read(ids)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for range maxAttempts {
-		stack, err := edit(record)
+	var all []Override
+	for _, record := range records {
+		changed, err := a.change(record, edit)
 		if err != nil {
-			return err
+			return all, err
+		}
+		for _, o := range changed {
+			all = append(all, export(record.Client, o))
+		}
+	}
+	return all, nil
+}
+
+func (a *Admin) change(record *clientRecord, edit edit) ([]*redisstore.Override, error) {
+	for range maxAttempts {
+		stack, changed, err := edit(record)
+		if err != nil {
+			return nil, err
 		}
 		changes := []*change{{from: record, to: stack}}
 		if err := a.editor.index(changes); err != nil {
-			return err
+			return nil, err
 		}
 		o := a.editor.swap(changes)[0]
 		if o.found == nil {
-			return o.err
+			return changed, o.err
 		}
 		record = o.found
 	}
-	return errConflict
+	return nil, errConflict
 }
 
-// ClearOverrides ends all of the client's overrides, and returns them.
+// ClearOverrides ends all of the client's overrides, and returns those that it has ended, even on an error.
 func (a *Admin) ClearOverrides(client Client) ([]Override, error) {
-	record, err := a.editor.clearOverrides(client.ID)
+	ids, err := a.idsOnSheet(client)
 	if err != nil {
 		return nil, err
 	}
-	return overridesOf(record), nil
+	var own []Override
+	if !client.IsGroup() {
+		record, err := a.editor.clearOverrides(client.ID)
+		if err != nil {
+			return nil, err
+		}
+		own = overridesOf(record)
+	}
+	others, err := a.changeEach(ids, func(record *clientRecord) (kept, ended []*redisstore.Override, err error) {
+		return nil, record.Overrides, nil
+	})
+	return append(own, others...), err
 }
 
-// Overrides returns all in the zone that have not expired, by client, each with its blocks first and then newest first.
+// idsOnSheet returns those of the client's records that are on the sheet.
+func (a *Admin) idsOnSheet(client Client) ([]string, error) {
+	s, err := a.editor.readSheet()
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(s.ids(), func(id string) bool { return id != client.ID && !strings.HasPrefix(id, client.ID+" ") }), nil
+}
+
+// ZoneWide returns the overrides of groups and the closed paths that have not expired: everyone's, the plans',
+// the other closed paths, and then the ranges. It takes one call.
+func (a *Admin) ZoneWide() ([]Override, error) {
+	s, err := a.editor.readSheet()
+	if err != nil {
+		return nil, err
+	}
+	return s.overrides(), nil
+}
+
+// Overrides returns all in the zone that have not expired: first as ZoneWide does, and then by client,
+// each with its blocks first and then newest first.
 func (a *Admin) Overrides() ([]Override, error) {
+	all, _, err := a.FirstOverrides(math.MaxInt)
+	return all, err
+}
+
+// FirstOverrides is Overrides for at most n, and reports whether the zone has more.
+func (a *Admin) FirstOverrides(n int) (overrides []Override, more bool, err error) {
+	if overrides, err = a.ZoneWide(); err != nil {
+		return nil, false, err
+	}
+	if len(overrides) > n {
+		return overrides[:n], true, nil
+	}
 	clients, err := a.editor.listedClients()
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	return a.OverridesOf(clients)
+	for batch := range slices.Chunk(clients, recordsPerExchange) {
+		own, err := a.OverridesOf(batch)
+		if err != nil {
+			return nil, false, err
+		}
+		if overrides = append(overrides, own...); len(overrides) > n {
+			return overrides[:n], true, nil
+		}
+	}
+	return overrides, false, nil
 }
 
-// OverridesOf is Overrides for the clients with these IDs.
+// OverridesOf returns what the records of the clients with these IDs hold. Their closed paths are in ZoneWide.
 func (a *Admin) OverridesOf(ids []string) ([]Override, error) {
 	records, err := a.editor.read(ids)
 	var all []Override

@@ -77,7 +77,7 @@ func TestOverridesStack(t *testing.T) {
 			r.override(t, alice, year, minute(size*100))
 		}
 		expect(t, "lifted by its size", describe(must(a.LiftOverride(alice, minute(100)))), "minute=100")
-		expect(t, "lifted by its limit", describe(must(a.LiftOverride(alice, minute(0)))), "minute=300")
+		expect(t, "lifted by its limit", describe(must(a.LiftOverride(alice, minute(admin.AnySize)))), "minute=300")
 		expect(t, "lifted in vain", len(must(a.LiftOverride(alice, admin.Override{Block: true}))), 0)
 		expect(t, "cleared", describe(must(a.ClearOverrides(alice))), "minute=200, (minute=7007 Zoë & Co)")
 		check("after all that", "1000, 60", "")
@@ -103,7 +103,7 @@ func TestAStackIsBoundedAndNeverLosesWhatWouldReturn(t *testing.T) {
 		r.override(t, alice, time.Duration(50-i)*time.Minute, minute(9))
 	}
 	before := describe(must(a.Overrides()))
-	err := a.SetOverrides(alice, []admin.Override{minute(9)}, time.Minute)
+	err := errOf(a.SetOverrides(alice, []admin.Override{minute(9)}, time.Minute))
 	expect(t, "a ninth that would return", strings.Contains(fmt.Sprint(err), "up to 8 overrides"), true)
 	expect(t, "the stack then", describe(must(a.Overrides())), before)
 }
@@ -122,7 +122,7 @@ func TestANoteIsOneShortPlainLine(t *testing.T) {
 		expect(t, "status", r.ask("alice").Status, 429)
 		expect(t, "note", must(a.ClearOverrides(alice))[0].Note, want)
 	}
-	err := a.SetOverrides(alice, []admin.Override{{Block: true, Note: strings.Repeat("x", 201)}}, time.Hour)
+	err := errOf(a.SetOverrides(alice, []admin.Override{{Block: true, Note: strings.Repeat("x", 201)}}, time.Hour))
 	expect(t, "a long note", fmt.Sprint(err), "a note can have up to 200 characters")
 }
 
@@ -133,7 +133,7 @@ func TestChangesAtTheSameTimeAreAllKept(t *testing.T) {
 	errs := make([]error, 8)
 	var all sync.WaitGroup
 	for i := range errs {
-		all.Go(func() { errs[i] = a.SetOverrides(alice, []admin.Override{minute(int64(1 + i))}, time.Hour) })
+		all.Go(func() { errs[i] = errOf(a.SetOverrides(alice, []admin.Override{minute(int64(1 + i))}, time.Hour)) })
 	}
 	all.Wait()
 	expect(t, "errors", errors.Join(errs...), nil)
@@ -161,6 +161,6 @@ func TestResettingOneLimitKeepsTheOthers(t *testing.T) {
 func TestABlockedClientIsNotToldToPay(t *testing.T) {
 	r, _ := newRedisRig(t, `"key": "header:X-Key", "limits": {"m": {"window": "5/1m", "status": 402}}`)
 	a := r.admin()
-	expect(t, "blocking", a.SetOverrides(must(a.KeyClients("a"))[0], []admin.Override{{Block: true}}, time.Hour), nil)
+	expect(t, "blocking", errOf(a.SetOverrides(must(a.KeyClients("a"))[0], []admin.Override{{Block: true}}, time.Hour)), nil)
 	expect(t, "status", r.ask("a").Status, 429)
 }

@@ -131,7 +131,7 @@ func (r *rig) admin() *admin.Admin { return admin.NewWithClock(r.policy, r.on.co
 
 func (r *rig) override(t *testing.T, client admin.Client, lasting time.Duration, overrides ...admin.Override) {
 	t.Helper()
-	if err := r.admin().SetOverrides(client, overrides, lasting); err != nil {
+	if err := errOf(r.admin().SetOverrides(client, overrides, lasting)); err != nil {
 		t.Fatal(err)
 	}
 	r.pass(time.Second) // Cached refusals end.
@@ -171,6 +171,8 @@ func must[T any](value T, err error) T {
 	}
 	return value
 }
+
+func errOf[T any](_ T, err error) error { return err }
 
 func expectError(t testing.TB, err error, want string) {
 	t.Helper()

@@ -40,7 +40,7 @@ func TestWhatAppliesIsListedHoweverTwoWritersInterleave(t *testing.T) {
 	on := connect(t, redis8.start(t))
 	client := must(newRig(t, on, minuteAndDay).admin().AddressClient("192.0.2.1"))
 	set := func(o admin.Override) writer {
-		return func(a *admin.Admin) error { return a.SetOverrides(client, []admin.Override{o}, time.Hour) }
+		return func(a *admin.Admin) error { return errOf(a.SetOverrides(client, []admin.Override{o}, time.Hour)) }
 	}
 	block := set(admin.Override{Block: true})
 	clearAll := func(a *admin.Admin) error { _, err := a.ClearOverrides(client); return err }

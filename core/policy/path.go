@@ -77,6 +77,12 @@ var (
 	needsEscape = regexp.MustCompile(`[%,?#{}$+:\pZ║]`)
 )
 
+// ParsePath reads one pattern of a setting such as paths.
+func ParsePath(word string) (Path, error) { return parsePath(word) }
+
+// FormatPath writes a pattern so that [ParsePath] reads it back.
+func FormatPath(p Path) string { return formatPath(p) }
+
 // parsePath refuses whatever would load and then match nothing.
 func parsePath(word string) (Path, error) {
 	if word == "*" {

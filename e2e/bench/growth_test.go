@@ -226,7 +226,7 @@ func blockAddresses(t *testing.T, redis, zone string, n int) {
 	for i := range n {
 		client, err := support.AddressClient(fmt.Sprintf("10.0.%d.%d", i/256, i%256))
 		if err == nil {
-			err = support.SetOverrides(client, []admin.Override{{Block: true}}, time.Hour)
+			_, err = support.SetOverrides(client, []admin.Override{{Block: true}}, time.Hour)
 		}
 		if err != nil {
 			t.Fatal(err)

@@ -33,6 +33,8 @@ type contender struct {
 	redis  *redistest.Server // its own, if it needs one
 	tokens string            // see crowd
 
+	flush func(t *testing.T) // empties its Redis, if that must keep something
+
 	proxy *proxytest.Proxy
 	round tally
 
@@ -145,8 +147,12 @@ func (c *contender) warmUp(t *testing.T, clients int) {
 }
 
 func (c *contender) startAfresh(t *testing.T) {
-	if c.redis != nil {
+	if c.flush != nil {
+		c.flush(t)
+	} else if c.redis != nil {
 		c.redis.Do("flushall")
+	}
+	if c.redis != nil {
 		c.redis.Do("config", "resetstat")
 	}
 	c.round = tally{began: time.Now(), decidedBefore: c.decided(t)}

@@ -14,6 +14,7 @@ import (
 	"github.com/peakquota/peakquota/core/policy"
 	"github.com/peakquota/peakquota/core/redisconn"
 	"github.com/peakquota/peakquota/goredis"
+	"github.com/peakquota/peakquota/internal/cli/live"
 	"github.com/peakquota/peakquota/internal/testbed"
 	"github.com/peakquota/peakquota/internal/testbed/proxytest"
 	"github.com/peakquota/peakquota/internal/testbed/redistest"
@@ -51,15 +52,30 @@ func TestBothReleasesShareOverridesAndUsage(t *testing.T) {
 	}
 	testbed.Eventually(t, patience, "the zone to be published", func() bool { return succeed(f.usage.Presence("api")).Last != "" })
 	t.Run("overrides", f.testOverrides)
+	t.Run("zone-wide overrides", f.testZoneWide)
 	t.Run("usage of a shadow zone", f.testUsage)
 	t.Run("a policy with new settings", f.testNewSettings)
+}
+
+func (f *mixedFleet) testZoneWide(t *testing.T) {
+	succeed(f.admin.SetOverrides(f.admin.Everyone(), []admin.Override{{Block: true, Path: "/api/closed"}}, time.Hour))
+	closed := proxytest.Request{Path: "/api/closed"}
+	testbed.Eventually(t, patience, "the path to be closed", func() bool { return f.current.Do(t, closed).Status == 429 })
+	if got := f.old.Do(t, closed).Status; got != 200 {
+		t.Errorf("the old replica answers %d", got)
+	}
+	testbed.Eventually(t, patience, "both replicas", func() bool { return len(succeed(f.usage.Presence("api")).Live) == 2 })
+	ignoring := succeed(live.NewZone("api", succeed(f.usage.Presence("api")))).IgnoringZoneWide
+	if len(ignoring) != 1 || !strings.HasSuffix(ignoring[0], fmt.Sprint("/", f.old.PID())) {
+		t.Errorf("the replicas that ignore it are %v, want the one with the process %d", ignoring, f.old.PID())
+	}
 }
 
 func (f *mixedFleet) testOverrides(t *testing.T) {
 	const ip = "127.0.0.5"
 	client := succeed(f.admin.AddressClient(ip))
 	set := func(o admin.Override, lasting time.Duration) {
-		succeed(0, f.admin.SetOverrides(client, []admin.Override{o}, lasting))
+		succeed(f.admin.SetOverrides(client, []admin.Override{o}, lasting))
 	}
 	// The old replica goes first, so it is the one that meets what the current release wrote.
 	awaitSize := func(size string) {
@@ -101,7 +117,7 @@ func (f *mixedFleet) testOverrides(t *testing.T) {
 	// Neither the old replica's writes nor the old reset lose anything.
 	f.oldTool(t, "reset", ip)
 	expectLists("=0/true =0/true w=8000/false w=50000/false(Acme) w=7007/false ")
-	succeed(f.admin.LiftOverride(client, admin.Override{Limit: "w"}))
+	succeed(f.admin.LiftOverride(client, admin.Override{Limit: "w", Size: admin.AnySize}))
 	awaitSize("0")
 	succeed(f.admin.LiftOverride(client, admin.Override{Block: true}))
 	awaitSize("50000")

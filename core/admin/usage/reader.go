@@ -40,6 +40,8 @@ type Publication struct {
 	Process string        // "<host>/<pid>"
 	Started time.Time     // by the process's clock
 	Ahead   time.Duration // how far that clock is ahead of the reader's
+
+	IgnoresZoneWide bool // it runs a release without zone-wide overrides
 }
 
 // A Presence is what Redis knows of a zone's replicas.
@@ -94,6 +96,8 @@ func (r *Reader) Presence(zone string) (*Presence, error) {
 			Process: process,
 			Started: time.UnixMilli(started),
 			Ahead:   time.UnixMilli(clock).Sub(it.expiry.Add(-report.LiveFor)),
+
+			IgnoresZoneWide: !strings.Contains(it.value, `" `+report.ZoneWideWord),
 		})
 	}
 	return presence, nil

@@ -29,6 +29,7 @@ const (
 
 // A follower keeps one list up to date. Only the watcher's rounds use it, one at a time.
 type follower struct {
+	zone   string
 	list   *List
 	prefix string
 	users  int // guarded by the watcher's lock

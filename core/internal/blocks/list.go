@@ -1,5 +1,5 @@
-// Package blocks keeps a copy of each zone's blocks in this process. So a request is checked
-// against all of them without a call to Redis, and they go on applying while Redis is down.
+// Package blocks keeps a copy of each zone's blocks and zone-wide overrides in this process. So a request
+// is checked against all of them without a call to Redis, and they go on applying while Redis is down.
 //
 // Only a client's record says whether it is blocked. The other keys, which layout.go describes,
 // say which records are worth reading. A Watcher reads those in the background, and
@@ -10,13 +10,16 @@ package blocks
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/peakquota/peakquota/core/internal/identity"
 	"github.com/peakquota/peakquota/core/internal/store/redisstore"
+	"github.com/peakquota/peakquota/core/internal/zonewide"
 )
 
-// A List is the blocked clients of one zone. It is safe for concurrent use.
+// A List is the blocked clients and the zone-wide overrides of one zone. It is safe for concurrent use.
 type List struct {
 	// InUse is empty while the list is known to be, and a request need not ask. Others only take
 	// its length, which under Yaegi costs much less than an atomic load.
@@ -27,8 +30,22 @@ type List struct {
 	loading  context.Context
 	isLoaded context.CancelFunc
 
-	mu    sync.RWMutex
-	until map[string]int64 // by client
+	mu      sync.RWMutex
+	until   map[string]int64 // by client
+	keys    int              // how many of those are keys, and not addresses
+	edition *Edition
+
+	replacing sync.Mutex // held while the zone-wide overrides are read
+	version   string     // of those
+}
+
+// An Edition says what a request has to be checked for. It must not be changed.
+type Edition struct {
+	// Outdated gets a value when there is a newer edition. Until then, no other client gets a block.
+	Outdated chan bool
+
+	ZoneWide                    *zonewide.Set
+	BlocksKeys, BlocksAddresses bool
 }
 
 // A Witness is told of the other overrides in each record that is read, and of when the reading began.
@@ -47,12 +64,27 @@ func NewList(w *Watcher, witness Witness) *List {
 	loading, isLoaded := context.WithTimeout(context.Background(), wait)
 	inUse := make(chan bool, 1)
 	inUse <- true
-	return &List{InUse: inUse, witness: witness, loading: loading, isLoaded: isLoaded, until: map[string]int64{}}
+	edition := &Edition{Outdated: make(chan bool, 1), ZoneWide: zonewide.NewSet(nil)}
+	return &List{InUse: inUse, edition: edition, witness: witness, loading: loading, isLoaded: isLoaded, until: map[string]int64{}}
+}
+
+// Current returns the list's edition, once it has been read.
+func Current(l *List) *Edition {
+	<-l.loading.Done()
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.edition
+}
+
+// ZoneWide returns the zone-wide overrides without waiting for them.
+func ZoneWide(l *List) *zonewide.Set {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.edition.ZoneWide
 }
 
 // Until returns when the last block of these clients ends, or 0 if they have none.
 func Until(l *List, clients []string) int64 {
-	<-l.loading.Done()
 	latest := int64(0)
 	l.mu.RLock()
 	for _, client := range clients {
@@ -64,18 +96,57 @@ func Until(l *List, clients []string) int64 {
 	return latest
 }
 
+// Has reports whether a client has a block, which may have expired.
+func Has(l *List, client string) bool {
+	l.mu.RLock()
+	end := l.until[client]
+	l.mu.RUnlock()
+	return end > 0
+}
+
 // update takes what some clients' records say. An end of 0 is no block.
 func update(l *List, ends map[string]int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	added := false
 	for client, end := range ends {
+		change := 0
+		if l.until[client] > 0 {
+			change--
+		}
 		if end > 0 {
 			l.until[client] = end
+			change++
 		} else {
 			delete(l.until, client)
 		}
+		if strings.HasPrefix(client, identity.FingerprintPrefix) {
+			l.keys += change
+		}
+		added = added || change > 0
 	}
-	if wanted := len(l.until) > 0 || l.loading.Err() == nil; wanted && len(l.InUse) == 0 {
+	if added || l.edition.BlocksKeys != (l.keys > 0) || l.edition.BlocksAddresses != (len(l.until) > l.keys) {
+		publish(l, l.edition.ZoneWide)
+	}
+	updateInUse(l)
+}
+
+func setZoneWide(l *List, set *zonewide.Set) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	publish(l, set)
+	updateInUse(l)
+}
+
+// publish starts a new edition. The lock is held.
+func publish(l *List, set *zonewide.Set) {
+	l.edition.Outdated <- true
+	l.edition = &Edition{Outdated: make(chan bool, 1), ZoneWide: set, BlocksKeys: l.keys > 0, BlocksAddresses: len(l.until) > l.keys}
+}
+
+// updateInUse is called with the lock held.
+func updateInUse(l *List) {
+	if wanted := len(l.until) > 0 || len(l.edition.ZoneWide.Overrides) > 0 || l.loading.Err() == nil; wanted && len(l.InUse) == 0 {
 		l.InUse <- true
 	} else if !wanted && len(l.InUse) > 0 {
 		<-l.InUse

@@ -1,11 +1,13 @@
 package blocks
 
 import (
+	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/peakquota/peakquota/core/internal/panics"
 	"github.com/peakquota/peakquota/core/internal/store/redisstore"
+	"github.com/peakquota/peakquota/core/internal/zonewide"
 )
 
 // pollEvery leaves time to read a change within the second that the manual promises.
@@ -16,6 +18,7 @@ const pollEvery = 500 * time.Millisecond
 type Watcher struct {
 	conn  *redisstore.Connection
 	clock func() time.Time
+	log   func() *slog.Logger
 
 	rounds   sync.Mutex // one at a time; guards polledAt and the followers' state
 	polledAt time.Time
@@ -28,8 +31,8 @@ type Watcher struct {
 
 // NewWatcher takes a set clock, or nil for the real one. With a set clock nothing runs in the
 // background, and the caller calls CatchUp.
-func NewWatcher(conn *redisstore.Connection, clock func() time.Time) *Watcher {
-	w := &Watcher{conn: conn, clock: clock, followers: map[string]*follower{}, busy: map[string]*follower{}}
+func NewWatcher(conn *redisstore.Connection, clock func() time.Time, log func() *slog.Logger) *Watcher {
+	w := &Watcher{conn: conn, clock: clock, log: log, followers: map[string]*follower{}, busy: map[string]*follower{}}
 	if clock == nil {
 		w.clock = time.Now
 		// Yaegi: one timer for all rounds. A new one would keep the round that set it in memory.
@@ -44,7 +47,7 @@ func Watch(w *Watcher, zone string, list *List) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.followers[zone] == nil {
-		w.followers[zone] = &follower{list: list, prefix: redisstore.KeyPrefix(w.conn, zone)}
+		w.followers[zone] = &follower{zone: zone, list: list, prefix: redisstore.KeyPrefix(w.conn, zone)}
 		w.busy[zone] = w.followers[zone]
 		schedule(w, 0)
 	}
@@ -107,11 +110,14 @@ func round(w *Watcher) bool {
 	zones, followers := takeFollowers(w, polling)
 	var keys []string
 	for _, f := range followers {
-		keys = append(keys, f.prefix+JournalName, f.prefix+OldIndexName)
+		keys = append(keys, f.prefix+JournalName, f.prefix+OldIndexName, f.prefix+zonewide.KeyName)
 	}
 	versions := read(w, versionScript, keys, nil)
 	for i, f := range followers {
-		journal, oldIndex := versions[2*i], versions[2*i+1]
+		followZoneWide(w, f, versions[3*i+2]) // All zones have these before any reads its records.
+	}
+	for i, f := range followers {
+		journal, oldIndex := versions[3*i], versions[3*i+1]
 		if journal.Err != nil && oldIndex.Err != nil {
 			endLoading(f.list)
 			continue

@@ -82,10 +82,13 @@ return table.concat(lines, '\n')
 
 // The names of the items in a zone's list of replicas.
 const (
-	ReplicaItem = "replica/" // + an id: "<policy's digest> <started> <clock> <process, quoted>"
+	ReplicaItem = "replica/" // + an id: "<policy's digest> <started> <clock> <process, quoted> zone-wide"
 	PolicyItem  = "policy/"  // + a digest: a policy that some replica runs
 	LastItem    = "last"     // the policy published last, for when no replica runs
 )
+
+// ZoneWideWord ends the item of a replica that applies zone-wide overrides. Those of 11a4921 do not.
+const ZoneWideWord = "zone-wide"
 
 // reporters numbers the Reporters of this process.
 var reporters atomic.Int64
@@ -131,7 +134,7 @@ func digest(text string) string {
 }
 
 func (p *presence) heartbeat(now time.Time) redisconn.Call {
-	replica := fmt.Sprintf("%s %d %d %q", p.digest, p.started, now.UnixMilli(), p.process)
+	replica := fmt.Sprintf("%s %d %d %q "+ZoneWideWord, p.digest, p.started, now.UnixMilli(), p.process)
 	return writeListCall(p.key, []string{
 		p.item, millis(LiveFor), replica,
 		PolicyItem + p.digest, millis(LiveFor), p.policy,

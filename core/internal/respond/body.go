@@ -52,11 +52,20 @@ func Refusal(setting *policy.Refusal, limitStatus int, violated []string, retryA
 
 // Blocked is the body for a client that an operator has blocked.
 func Blocked(setting *policy.Refusal, retryAfter int64) *Body {
-	detail := "This client is blocked. The block ends in " + strconv.FormatInt(retryAfter, 10) + " s."
+	return byOperator(setting, problemTypes+"abnormal-usage-detected", "Client blocked",
+		"This client is blocked. The block ends in "+strconv.FormatInt(retryAfter, 10)+" s.")
+}
+
+// Closed is the body for a path that an operator has closed.
+func Closed(setting *policy.Refusal, retryAfter int64) *Body {
+	return byOperator(setting, reducedCapacityType, "Path closed", "This path is closed. It opens again in "+strconv.FormatInt(retryAfter, 10)+" s.")
+}
+
+func byOperator(setting *policy.Refusal, kind, title, detail string) *Body {
 	if setting.Body != "" {
 		return &Body{ContentType: setting.ContentType, Bytes: []byte(setting.Body), Detail: detail}
 	}
-	body := encode(&problem{Type: problemTypes + "abnormal-usage-detected", Title: "Client blocked", Status: setting.Status, Detail: detail})
+	body := encode(&problem{Type: kind, Title: title, Status: setting.Status, Detail: detail})
 	body.ContentType = setting.ContentType
 	return body
 }

@@ -10,7 +10,7 @@ import (
 //
 //	head   cost 4 | number of keys 1 | number of limits 1 | whether any is leased 1
 //	item   the limit's Index 1 | the index of its key 1
-//	terms  for each limit: size 4 | day 1
+//	terms  for each limit: size 4, with every bit set for NoRoom | day 1
 const (
 	headWidth  = 7
 	itemWidth  = 2
@@ -36,7 +36,7 @@ func idWithTerms(s *Selection, terms []*Terms) string {
 	id, differs := []byte(s.ID), false
 	for _, t := range terms {
 		id = append(binary.BigEndian.AppendUint32(id, uint32(t.Size)), byte(t.Day))
-		differs = differs || t.Size > 0 || t.Day > 0
+		differs = differs || t.Size != 0 || t.Day > 0
 	}
 	if !differs {
 		return s.ID

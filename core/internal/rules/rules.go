@@ -46,7 +46,11 @@ type Rules struct {
 	except       *pathTable        // nil if no limit has an except
 	preflights   *preflights       // nil if they meet the same limits as other requests
 
-	mu         sync.RWMutex
+	// Resized has the limits to which an operator has given another size.
+	Resized uint32
+	resizes map[string]*Resize // by plan and limit
+
+	mu         *sync.RWMutex
 	selections map[int64]*Selection
 	withTerms  map[string]*Selection // by their IDs
 }
@@ -81,7 +85,7 @@ func New(p *policy.Policy) (*Rules, error) {
 	keys := identity.NewKeyring(network)
 	keys.NotesOrigin = p.Capacity != nil
 	r := &Rules{
-		Policy: p, Network: network, Key: keys.Key(p.Key), keyring: keys,
+		Policy: p, Network: network, Key: keys.Key(p.Key), keyring: keys, mu: new(sync.RWMutex),
 		byPlan: map[string]uint32{}, byMethod: map[string]uint32{}, selections: map[int64]*Selection{},
 	}
 	for _, plan := range p.Plans {

@@ -38,7 +38,7 @@ type Selection struct {
 	ID string
 
 	tooCostly  bool // the cost is larger than a limit that can refuse
-	takesTerms bool // a limit has sizes, size_from or renews
+	takesTerms bool // a limit has sizes, size_from or renews, or is resized
 }
 
 // Subset returns the selection of the limits in mask, at this cost.
@@ -68,7 +68,7 @@ func newSelection(r *Rules, mask uint32, cost int64) *Selection {
 			continue
 		}
 		s.tooCostly = s.tooCostly || tooSmall
-		s.add(l, units)
+		s.add(l, units, r.Resized&l.Bit != 0)
 	}
 	sort.SliceStable(s.Keys, func(i, j int) bool { return s.Keys[i].Scope < s.Keys[j].Scope })
 
@@ -85,7 +85,7 @@ func newSelection(r *Rules, mask uint32, cost int64) *Selection {
 	return s
 }
 
-func (s *Selection) add(l *Limit, cost int64) {
+func (s *Selection) add(l *Limit, cost int64, resized bool) {
 	setting := l.Setting
 	s.Mask |= l.Bit
 	s.Limits = append(s.Limits, l)
@@ -96,7 +96,7 @@ func (s *Selection) add(l *Limit, cost int64) {
 	if l.Kind.Leased {
 		s.Leased |= l.Bit
 	}
-	if len(setting.Sizes) > 0 || l.sizeFrom != nil || setting.Charge != "" {
+	if resized || len(setting.Sizes) > 0 || l.sizeFrom != nil || setting.Charge != "" {
 		s.Logged += l.Kind.LongestLog
 	} else {
 		s.Logged += ints.Min(setting.Size, l.Kind.LongestLog)
@@ -110,7 +110,7 @@ func (s *Selection) add(l *Limit, cost int64) {
 	if setting.SkipIfAbsent || l.Origin != nil {
 		s.Optional |= l.Bit
 	}
-	s.takesTerms = s.takesTerms || len(setting.Sizes) > 0 || l.sizeFrom != nil || l.renews != nil
+	s.takesTerms = s.takesTerms || resized || len(setting.Sizes) > 0 || l.sizeFrom != nil || l.renews != nil
 }
 
 // IndexOf returns the index of k in Keys, or -1.

@@ -12,9 +12,13 @@ import (
 
 // Terms are how a limit differs for one customer. A field that is 0 stays as written.
 type Terms struct {
-	Size int64 // from the customer's plan or contract
+	Size int64 // from the customer's plan or contract, or from an operator
 	Day  int64 // of the month, on which the customer's month starts
 }
+
+// NoRoom stands for a size of 0 in Terms. A store then finds every client without an override of its
+// own Blocked for good, which starts no ban.
+const NoRoom int64 = -1
 
 const (
 	lastDay = 31
@@ -37,6 +41,9 @@ func WithTerms(r *Rules, s *Selection, plan string, request *identity.Request) *
 		if l.renews != nil && request != nil {
 			terms[i].Day = readDay(l, request, r.Policy.Location)
 		}
+	}
+	if r.Resized != 0 {
+		applyResizes(r, s, plan, terms)
 	}
 	return applyTerms(r, s, terms)
 }

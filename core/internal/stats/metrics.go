@@ -34,7 +34,8 @@ type Zone struct {
 	Limits    []*Limit // of all its policies, so a name may be there several times
 	StoreUp   bool
 	Evictions int64
-	Gate      *capacity.Gate // nil without a capacity
+	Gate      *capacity.Gate   // nil without a capacity
+	Overrides map[string]int64 // the zone-wide ones in force, by kind; nil without Redis
 
 	HasJWKS, JWKSDown bool
 	Ignorable         map[string]bool // the settings whose values can be ignored
@@ -58,6 +59,7 @@ const (
 	jwksMetric
 	tokensMetric
 	ignoredMetric
+	overridesMetric
 )
 
 // Collect returns every family, with the series of these zones in order of name.
@@ -74,12 +76,14 @@ func Collect(zones []*Zone) []Metric {
 		{Name: "peakquota_jwks_up", Type: "gauge", Labels: byZone, Help: "Whether the last fetch of the zone's JWKS succeeded."},
 		{Name: "peakquota_valid_tokens_total", Type: "counter", Labels: byZone, Help: "Requests with a valid token."},
 		{Name: "peakquota_ignored_total", Type: "counter", Labels: []string{"zone", "setting", "reason"}, Help: "Values that were present and could not be used."},
+		{Name: "peakquota_overrides", Type: "gauge", Labels: []string{"zone", "kind"}, Help: "Zone-wide overrides, blocked ranges and closed paths in force."},
 	}
 	sort.Slice(zones, func(i, j int) bool { return zones[i].Name < zones[j].Name })
 	for _, z := range zones {
 		collectDecisions(families, z)
 		collectLimits(families, z)
 		collectIgnored(families, z)
+		collectOverrides(families, z)
 		addSample(&families[upMetric], gauge(z.StoreUp), z.Name)
 		addSample(&families[errorsMetric], z.Counters.storeErrors.Load(), z.Name)
 		addSample(&families[evictionsMetric], z.Evictions, z.Name)
@@ -147,6 +151,17 @@ func collectIgnored(families []Metric, z *Zone) {
 		if z.Ignorable[cause.Setting] {
 			addSample(&families[ignoredMetric], ignored.Total(z.Counters.Ignored, cause), z.Name, cause.Setting, cause.Reason)
 		}
+	}
+}
+
+func collectOverrides(families []Metric, z *Zone) {
+	var kinds []string
+	for kind := range z.Overrides {
+		kinds = append(kinds, kind)
+	}
+	sort.Strings(kinds)
+	for _, kind := range kinds {
+		addSample(&families[overridesMetric], z.Overrides[kind], z.Name, kind)
 	}
 }
 

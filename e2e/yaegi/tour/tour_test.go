@@ -10,9 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/peakquota/peakquota/core/admin"
 	"github.com/peakquota/peakquota/e2e/yaegi/interpreter"
 	"github.com/peakquota/peakquota/internal/testbed"
 	"github.com/peakquota/peakquota/internal/testbed/jwttest"
+	"github.com/peakquota/peakquota/internal/testbed/overridetest"
 	"github.com/peakquota/peakquota/internal/testbed/redistest"
 )
 
@@ -186,6 +188,34 @@ var redisStops = map[string]func(*site){
 
 		s.limiter = s.plugin.Middleware(s.t.Context(), s.t, http.NotFoundHandler(), map[string]string{"serve": "metrics"}, "metrics")
 		s.eventually("GET /ready => 200")
+	},
+	"zone-wide overrides": func(s *site) {
+		const settings = `"key": "header:K", "plans": "free,pro", "plan": "header:P", "limits": {"m": {"window": "1/1h"}}`
+		server := redistest.Start(s.t)
+		s.store = server.URL()
+		set := func(overrides ...admin.Override) {
+			overridetest.Import(s.t, s.store, fmt.Sprintf(`{"zone": %q, %s}`, s.zone, settings), overrides...)
+		}
+		set(admin.Override{Client: "all", Limit: "m", Size: 2}, admin.Override{Client: "plan:pro", Limit: "m", Size: 0, Expires: time.Now().Add(10 * time.Minute)},
+			admin.Override{Client: "ip:203.0.113.0/24", Block: true}, admin.Override{Client: "ip:203.0.113.16/28", Block: true},
+			admin.Override{Client: "all", Path: "/search*", Block: true}, admin.Override{Client: "header:K=a", Path: "/a/*/b", Block: true},
+			admin.Override{Client: "plan:pro", Path: "/export", Block: true})
+		s.load("{" + settings + "}")
+		s.eventually("GET //Search/x => 429 | Body: This path is closed")
+		s.expect(
+			"GET / | From: 203.0.113.99:1 => 429 | Body: This client is blocked",
+			"GET / | From: [64:ff9b::cb00:7111]:1 => 429 | Body: This client is blocked",
+			"GET /a/1/b | K: a => 429 | Body: This path is closed",
+			"GET /export | K: b | P: pro => 429 | Body: This path is closed",
+			"2 x GET /a/1/b | K: b => 200 | X-RateLimit-Limit: 2",
+			"2 x GET / | K: b => 429",
+			"GET / | K: c | P: pro => 429 | X-RateLimit-Limit: 0")
+		s.expectMetrics(`peakquota_overrides{kind="range",zone="ZONE"} 2`, `peakquota_overrides{kind="path",zone="ZONE"} 3`)
+
+		set(admin.Override{Client: "all", Shadow: true, Expires: time.Now().Add(time.Hour)})
+		s.eventually("GET / | K: b => 200")
+		server.Kill()
+		s.expect("3 x GET / | K: c | P: pro => 200", "GET /search => 429")
 	},
 	"Sentinel over TLS": func(s *site) {
 		dir, err := os.MkdirTemp(os.Getenv("PEAKQUOTA_SECRETS_DIR"), "tls")

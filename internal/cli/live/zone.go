@@ -20,6 +20,8 @@ type Zone struct {
 	Variants []*Variant               // never empty; the most widespread first, then the newest
 	Clocks   map[string]time.Duration // for each live replica, how far its clock is ahead of ours
 	LastSeen time.Time
+
+	IgnoringZoneWide []string // the live replicas whose release has no zone-wide overrides
 }
 
 // A Variant is one of a zone's policies. There are several while a change
@@ -112,6 +114,10 @@ func NewZone(name string, presence *usage.Presence) (*Zone, error) {
 		v := variants[id]
 		if published.Started.After(v.started) {
 			v.started = published.Started
+		}
+		if published.IgnoresZoneWide && !slices.Contains(z.IgnoringZoneWide, published.Process) {
+			z.IgnoringZoneWide = append(z.IgnoringZoneWide, published.Process)
+			slices.Sort(z.IgnoringZoneWide)
 		}
 		if published.Process != "" && !slices.Contains(v.Replicas, published.Process) {
 			v.Replicas = append(v.Replicas, published.Process)

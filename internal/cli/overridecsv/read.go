@@ -163,22 +163,34 @@ func (t *table) cell(r row, column string) string {
 	return ""
 }
 
+func isAddress(text string) bool {
+	_, err := netip.ParseAddr(strings.Trim(text, "[] "))
+	return err == nil
+}
+
 func (t *table) override(r row, dates dateReader) (admin.Override, error) {
 	o := admin.Override{Client: t.cell(r, "client"), Limit: strings.ToLower(t.cell(r, "limit")), Note: t.cell(r, "note")}
 	if len(r.cells) > len(t.header) && !isBlank(r.cells[len(t.header):]) {
 		return o, fmt.Errorf("the row has more cells than the header; put a cell that contains %q in quotes", t.reader.Comma)
 	}
-	if _, err := netip.ParseAddr(o.Client); err == nil {
+	if address, _, _ := strings.Cut(o.Client, "/"); isAddress(address) {
 		o.Client = "ip:" + o.Client
 	}
 
 	size := strings.ToLower(t.cell(r, "size"))
-	o.Block, o.Unlimited = size == block || size == "blocked", size == unlimited
+	o.Block, o.Unlimited, o.Shadow = size == block || size == "blocked", size == unlimited, size == shadow
+	if strings.HasPrefix(o.Limit, "/") || strings.HasPrefix(o.Limit, "*") {
+		o.Path, o.Limit = o.Limit, ""
+	}
 	var err error
 	switch {
-	case (o.Block || o.Unlimited) && o.Limit != "":
+	case t.cell(r, "path") != "" && o.Block:
+		err = errors.New("to close a path, write it in the column limit")
+	case o.Path != "" && !o.Block:
+		err = errors.New("a path can only be closed; write block as the size")
+	case (o.Block || o.Unlimited || o.Shadow) && o.Limit != "":
 		err = fmt.Errorf("%s applies to all of a client's limits; leave the limit empty", size)
-	case o.Block || o.Unlimited:
+	case o.Block || o.Unlimited || o.Shadow:
 	case o.Limit == "":
 		err = errors.New("the limit is empty; name one, or write block or unlimited as the size")
 	default:

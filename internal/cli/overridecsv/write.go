@@ -4,6 +4,10 @@
 //	client,limit,size,expires,note
 //	key:dce2548755420ffcc7240f0cef72390e,minute,7007,2027-12-31T23:00:00Z,Acme
 //	ip:192.0.2.1,,block,2027-01-05T09:30:00Z,ticket 4711
+//	all,/search*,block,2027-01-05T09:30:00Z,
+//
+// A closed path stands in the column "limit". In a column of its own, the CLI of 11a4921 would
+// ignore it, and block the client in the whole zone.
 package overridecsv
 
 import (
@@ -23,6 +27,7 @@ var columns = []string{"client", "limit", "size", "expires", "note"}
 const (
 	block     = "block"
 	unlimited = "unlimited"
+	shadow    = "shadow"
 )
 
 // Format returns the overrides as a CSV file.
@@ -34,8 +39,10 @@ func Format(overrides []admin.Override) []byte {
 			size = block
 		} else if o.Unlimited {
 			size = unlimited
+		} else if o.Shadow {
+			size = shadow
 		}
-		rows = append(rows, []string{o.Client, defuse(o.Limit), size, o.Expires.UTC().Format(time.RFC3339), defuse(o.Note)})
+		rows = append(rows, []string{o.Client, defuse(o.Limit + o.Path), size, o.Expires.UTC().Format(time.RFC3339), defuse(o.Note)})
 	}
 	var file bytes.Buffer
 	_ = csv.NewWriter(&file).WriteAll(rows) // A buffer takes every write.

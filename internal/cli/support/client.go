@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,6 +26,8 @@ const (
 	ByKey     Flag = "key"    // the value that it is counted by
 	ByAddress Flag = "ip"     // its address
 	ByName    Flag = "client" // the name that top prints
+	ByPlan    Flag = "plan"   // all the clients of a plan
+	ByAll     Flag = "all"    // all clients; it has no value
 )
 
 // Who names a client as the user did.
@@ -44,6 +47,11 @@ func (c candidate) hasRecord() bool {
 	return c.standing.Counted || len(c.standing.Overrides) > 0
 }
 
+// ranges returns the overrides of the ranges that the candidate is in.
+func (c candidate) ranges() []admin.Override {
+	return slices.DeleteFunc(slices.Clone(c.standing.ZoneWide), func(o admin.Override) bool { return !strings.HasPrefix(o.Client, admin.RangePrefix) })
+}
+
 // isCounted reports whether any limit counts by the candidate.
 func (c candidate) isCounted() bool { return len(c.Limits) > 0 }
 
@@ -56,6 +64,9 @@ func (d *Desk) candidates(who Who) ([]candidate, error) {
 	}
 	var found []candidate
 	for _, client := range clients {
+		if client.IsGroup() {
+			return nil, fmt.Errorf("--%s: %s stands for many clients, and this command works on one", who.By, client.ID)
+		}
 		if len(client.Limits) == 0 && !client.Blockable {
 			return nil, fmt.Errorf("unknown client %s: no limit of zone %s counts by it", client.ID, d.zone.Name)
 		}
@@ -71,8 +82,13 @@ func (d *Desk) candidates(who Who) ([]candidate, error) {
 func (d *Desk) clients(who Who) ([]admin.Client, error) {
 	value := who.Value
 	switch who.By {
+	case ByAll:
+		return []admin.Client{d.admin.Everyone()}, nil
+	case ByPlan:
+		client, err := d.admin.PlanClient(value)
+		return []admin.Client{client}, err
 	case ByAddress:
-		client, err := d.admin.AddressClient(strings.TrimPrefix(value, "ip:"))
+		client, err := d.admin.AddressClient(strings.TrimPrefix(strings.TrimPrefix(value, "ip:"), admin.RangePrefix))
 		return []admin.Client{client}, err
 	case ByName:
 		if strings.Contains(value, `\`) {

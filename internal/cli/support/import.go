@@ -26,21 +26,29 @@ func (d *Desk) ReadFile(input io.Reader) (*overridecsv.File, error) {
 	return file, nil
 }
 
-// Import adds the overrides of a file: all of them, or none. With replace, it also ends every
-// override that is not in the file. When ctx ends, it undoes what it has done.
-func (d *Desk) Import(ctx context.Context, file *overridecsv.File, replace bool) (display.Result, error) {
-	plan, err := d.admin.Import(ctx, file.Overrides, replace, func(plan *admin.Import) error { return d.checkImport(file, plan, replace) })
+// ImportOptions are how a file is imported.
+type ImportOptions struct {
+	Replace bool // also end every override that is not in the file
+	Force   bool // take rows that look like a mistake
+}
+
+// Import adds the overrides of a file: all of them, or none. When ctx ends, it undoes what it has done.
+func (d *Desk) Import(ctx context.Context, file *overridecsv.File, options ImportOptions) (display.Result, error) {
+	plan, err := d.admin.Import(ctx, file.Overrides, options.Replace, func(plan *admin.Import) error { return d.checkImport(file, plan, options) })
 	if err != nil {
 		return nil, err
 	}
+	d.record(admin.ImportRemoved, plan.Removed)
+	d.record(admin.ImportUpdated, plan.Updated)
+	d.record(admin.ImportAdded, plan.Added)
 	return d.importReport(plan, false), nil
 }
 
 // DryRun reports what Import would change.
-func (d *Desk) DryRun(file *overridecsv.File, replace bool) (display.Result, error) {
-	plan, err := d.admin.PlanImport(file.Overrides, replace)
+func (d *Desk) DryRun(file *overridecsv.File, options ImportOptions) (display.Result, error) {
+	plan, err := d.admin.PlanImport(file.Overrides, options.Replace)
 	if err == nil {
-		err = d.checkImport(file, plan, replace)
+		err = d.checkImport(file, plan, options)
 	}
 	if err != nil {
 		return nil, err
@@ -48,17 +56,23 @@ func (d *Desk) DryRun(file *overridecsv.File, replace bool) (display.Result, err
 	return d.importReport(plan, true), nil
 }
 
-func (d *Desk) checkImport(file *overridecsv.File, plan *admin.Import, replace bool) error {
+func (d *Desk) checkImport(file *overridecsv.File, plan *admin.Import, options ImportOptions) error {
 	problems := maps.Clone(file.Problems)
 	for i, problem := range plan.Problems {
 		problems[file.Lines[i]] = problem
 	}
+	for i, risk := range plan.Risks {
+		if !options.Force {
+			problems[file.Lines[i]] = needsForce(risk)
+		}
+	}
 	if len(problems) > 0 {
 		return importError(problems)
 	}
-	if replace && len(file.Overrides) == len(plan.Expired) && len(plan.Removed) > 0 {
+	if options.Replace && len(file.Overrides) == len(plan.Expired) && len(plan.Removed) > 0 {
 		return errors.New("nothing was imported: the file has no current overrides, so --replace would end all of the zone's")
 	}
+	d.warnOfOldReplicas(plan.Added)
 	return nil
 }
 
@@ -90,10 +104,10 @@ func importError(problems map[int]error) error {
 
 type importReport struct {
 	DryRun    bool          `json:"dry_run"`
-	Added     []overrideRow `json:"added"`
-	Updated   []overrideRow `json:"updated"`
-	Removed   []overrideRow `json:"removed"`
-	Expired   []overrideRow `json:"expired"`
+	Added     []OverrideRow `json:"added"`
+	Updated   []OverrideRow `json:"updated"`
+	Removed   []OverrideRow `json:"removed"`
+	Expired   []OverrideRow `json:"expired"`
 	Unchanged int           `json:"unchanged"`
 
 	now time.Time
@@ -101,9 +115,9 @@ type importReport struct {
 
 func (r importReport) Text() string {
 	table := display.NewTable(display.Left("CHANGE"), display.Left("CLIENT"), display.Left("OVERRIDE"), display.Left("UNTIL"), display.Left("NOTE").Optional())
-	add := func(change string, rows []overrideRow) string {
+	add := func(change string, rows []OverrideRow) string {
 		for _, o := range rows {
-			table.Add(change, o.Client, o.what(), o.until(r.now), o.Note)
+			table.Add(change, o.Client, o.What(), o.until(r.now), o.Note)
 		}
 		return display.Number(int64(len(rows)))
 	}

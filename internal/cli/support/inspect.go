@@ -57,7 +57,8 @@ type inspectReport struct {
 	Source    string         `json:"source,omitempty"`
 	Plan      string         `json:"plan,omitempty"`
 	Limits    []inspectLimit `json:"limits"`
-	Overrides []overrideRow  `json:"overrides"`
+	Overrides []OverrideRow  `json:"overrides"`
+	ZoneWide  []OverrideRow  `json:"zone_wide,omitempty"` // those that may concern the client
 
 	BlockedUntil time.Time `json:"blocked_until,omitzero"`
 	recentRefusals
@@ -90,6 +91,7 @@ func newInspectReport(z *live.Zone, c candidate, plan string) inspectReport {
 		Plan:         plan,
 		Limits:       []inspectLimit{},
 		Overrides:    overrideRows(c.standing.Overrides, z.Location()),
+		ZoneWide:     overrideRows(c.standing.ZoneWide, z.Location()),
 		BlockedUntil: c.standing.BlockedUntil.In(z.Location()),
 		zone:         z.Name,
 		now:          c.standing.Now.In(z.Location()),
@@ -100,7 +102,7 @@ func newInspectReport(z *live.Zone, c candidate, plan string) inspectReport {
 		setting := settings[slices.IndexFunc(settings, func(s *policy.Limit) bool { return s.Name == l.Name })]
 		row := inspectLimit{
 			Name: l.Name, Rule: setting.String(), Applies: l.Applies, Size: l.Size, Remaining: l.Remaining, Used: l.Used,
-			MoreAt: l.MoreAt.In(z.Location()), Banned: l.Banned, Unknown: unknownTerms(setting, plan, c.standing.Overrides), setting: setting,
+			MoreAt: l.MoreAt.In(z.Location()), Banned: l.Banned, Unknown: unknownTerms(setting, plan, c.standing), setting: setting,
 		}
 		// Without --plan, the limits of every plan are listed, and those in use come first.
 		if plan == "" && len(z.Plans()) > 0 && !l.InUse {
@@ -114,10 +116,13 @@ func newInspectReport(z *live.Zone, c candidate, plan string) inspectReport {
 }
 
 // unknownTerms returns what a limit takes from the request. An override decides the size by itself.
-func unknownTerms(l *policy.Limit, plan string, overrides []admin.Override) []string {
-	overridden := slices.ContainsFunc(overrides, func(o admin.Override) bool { return !o.Covered && (o.Limit == "" || o.Limit == l.Name) })
+func unknownTerms(l *policy.Limit, plan string, s *admin.Standing) []string {
+	own := !s.BlockedUntil.IsZero() || slices.ContainsFunc(s.Overrides, func(o admin.Override) bool { return !o.Covered && (o.Unlimited || o.Limit == l.Name) })
+	forAll := slices.ContainsFunc(s.ZoneWide, func(o admin.Override) bool { return o.Limit == l.Name && o.Client == admin.Everyone })
+	forPlan := slices.ContainsFunc(s.ZoneWide, func(o admin.Override) bool { return o.Limit == l.Name && o.Client != admin.Everyone })
+	overridden := own || forAll || forPlan && plan != ""
 	var unknown []string
-	if len(l.Sizes) > 0 && plan == "" && !overridden {
+	if plan == "" && !own && (forPlan || len(l.Sizes) > 0 && !forAll) {
 		unknown = append(unknown, "plan")
 	}
 	if l.SizeFrom.From != "" && !overridden {
@@ -143,14 +148,19 @@ func (r inspectReport) Text() string {
 		text += ", plan " + r.Plan
 	}
 	text += "\n"
-	for _, o := range r.Overrides {
-		text += fmt.Sprintf("Override: %s until %s", o.what(), o.until(r.now))
+	overrides := slices.Concat(r.Overrides, r.ZoneWide)
+	for _, o := range overrides {
+		whose := ""
+		if o.Client != r.Client {
+			whose = " for " + display.Safe(o.Client)
+		}
+		text += fmt.Sprintf("Override%s: %s until %s", whose, o.What(), o.until(r.now))
 		if o.Note != "" {
 			text += ": " + display.Safe(o.Note)
 		}
 		text += "\n"
 	}
-	text += coveredLegend(r.Overrides) + r.blockRemark()
+	text += coveredLegend(overrides) + r.blockRemark()
 	if len(r.Limits) == 0 {
 		return text + "No limit counts by this client.\n"
 	}
@@ -187,10 +197,14 @@ func (r inspectReport) Text() string {
 
 func (r inspectReport) blockRemark() string {
 	switch {
+	case r.BlockedUntil.IsZero() && slices.ContainsFunc(r.ZoneWide, func(o OverrideRow) bool { return o.Shadow }):
+		return "The limits go on counting, and refuse nobody.\n"
 	case r.BlockedUntil.IsZero():
 		return ""
 	case r.inShadow:
 		return shadowRemark + "\n"
+	case !slices.ContainsFunc(r.Overrides, func(o OverrideRow) bool { return o.Block && o.Path == "" }):
+		return "The zone refuses all of this client's requests, until the block above ends or is lifted.\n"
 	case r.Client == "global":
 		return "The zone refuses every request that meets one of the limits below.\n"
 	}

@@ -1,16 +1,42 @@
 package support
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/peakquota/peakquota/core/admin"
 	"github.com/peakquota/peakquota/internal/cli/display"
 )
 
-// Set gives a client these overrides for a time, and lists all that it has then.
-func (d *Desk) Set(who Who, overrides []admin.Override, ttl time.Duration) (display.Result, error) {
+// Terms are how overrides are set.
+type Terms struct {
+	For   time.Duration // 0 if the user has not said
+	Force bool          // even if they look like a mistake
+}
+
+// defaultTTL is for the overrides that may be set without a time.
+const defaultTTL = 24 * time.Hour
+
+// Set gives a client or a group these overrides, and lists all that it has then.
+func (d *Desk) Set(who Who, overrides []admin.Override, terms Terms) (display.Result, error) {
+	group, isGroup := d.group(who)
+	if err := d.checkZoneWide(group.ID, overrides, terms); err != nil {
+		return nil, err
+	}
+	if isGroup {
+		return d.setForGroup(group, overrides, cmp.Or(terms.For, defaultTTL))
+	}
+	if slices.ContainsFunc(overrides, func(o admin.Override) bool { return o.Limit != "" && o.Size == 0 }) {
+		return nil, errors.New("a client's size is from 1 to 1_000_000_000; to allow it no requests, use --block")
+	}
+	return d.setForClient(who, overrides, cmp.Or(terms.For, defaultTTL))
+}
+
+func (d *Desk) setForClient(who Who, overrides []admin.Override, ttl time.Duration) (display.Result, error) {
 	blocking := overrides[0].Block
 	if err := d.needLimits(); err != nil && !blocking {
 		return nil, err
@@ -31,17 +57,15 @@ func (d *Desk) Set(who Who, overrides []admin.Override, ttl time.Duration) (disp
 	if found, err = selectTargets(found); err != nil {
 		return nil, err
 	}
-	var ids []string
-	for _, client := range found {
-		if err := d.admin.SetOverrides(client.Client, overrides, ttl); err != nil {
-			return nil, err
-		}
-		ids = append(ids, client.ID)
-	}
-	active, err := d.admin.OverridesOf(ids)
+	set, err := d.changeEach(admin.Set, clientsOf(found), func(c admin.Client) ([]admin.Override, error) { return d.admin.SetOverrides(c, overrides, ttl) })
 	if err != nil {
 		return nil, err
 	}
+	active, err := d.ownOverrides(clientsOf(found)...)
+	if err != nil {
+		return nil, err
+	}
+	d.warnOfOldReplicas(set)
 	if !slices.ContainsFunc(found, candidate.hasRecord) && found[0].isCounted() {
 		d.warnf("This client has no counts at the moment. If you expected some, check its key or address.")
 	}
@@ -79,69 +103,161 @@ func (d *Desk) warnOfRefusals(clients []candidate, o admin.Override) {
 	}
 }
 
-// Lift ends one kind of a client's overrides, as [admin.Admin.LiftOverride] does.
-func (d *Desk) Lift(who Who, which admin.Override) (display.Result, error) {
+// changeEach changes clients until that fails, and records and returns what has changed.
+func (d *Desk) changeEach(action admin.Action, clients []admin.Client, change func(admin.Client) ([]admin.Override, error)) (all []admin.Override, err error) {
+	for i := 0; i < len(clients) && err == nil; i++ {
+		var changed []admin.Override
+		changed, err = change(clients[i])
+		all = append(all, changed...)
+	}
+	d.record(action, all)
+	return all, err
+}
+
+func clientsOf(found []candidate) []admin.Client {
+	var clients []admin.Client
+	for _, c := range found {
+		clients = append(clients, c.Client)
+	}
+	return clients
+}
+
+// holders returns the group or the known clients whose overrides are to end. It warns if a range goes on blocking them.
+func (d *Desk) holders(who Who) ([]admin.Client, error) {
+	if group, isGroup := d.group(who); isGroup {
+		return []admin.Client{group}, nil
+	}
 	found, err := d.knownTargets(who, "")
 	if err != nil {
 		return nil, err
 	}
-	var lifted []admin.Override
-	var ids []string
-	for _, client := range found {
-		overrides, err := d.admin.LiftOverride(client.Client, which)
-		if err != nil {
-			return nil, err
+	for _, o := range found[0].ranges() {
+		if o.Path == "" && !o.Covered {
+			d.warnf("This address stays blocked with its range. To end that, use --ip %s --lift block.", strings.TrimPrefix(o.Client, admin.RangePrefix))
 		}
-		lifted, ids = append(lifted, overrides...), append(ids, client.ID)
 	}
-	left, err := d.admin.OverridesOf(ids)
+	return clientsOf(found), nil
+}
+
+func (d *Desk) liftEach(action admin.Action, clients []admin.Client, kinds []admin.Override) ([]admin.Override, error) {
+	return d.changeEach(action, clients, func(c admin.Client) (all []admin.Override, err error) {
+		for _, which := range kinds {
+			lifted, err := d.admin.LiftOverride(c, which)
+			if all = append(all, lifted...); err != nil {
+				return all, err
+			}
+		}
+		return all, nil
+	})
+}
+
+// Lift ends some kinds of a client's or a group's overrides, as [admin.Admin.LiftOverride] does.
+func (d *Desk) Lift(who Who, kinds []admin.Override) (display.Result, error) {
+	clients, err := d.holders(who)
 	if err != nil {
 		return nil, err
 	}
-	if len(lifted) == 0 {
+	if clients[0].ID == admin.Everyone && kinds[0] == (admin.Override{Limit: "shadow", Size: admin.AnySize}) {
+		kinds = []admin.Override{{Shadow: true}}
+	}
+	lifted, err := d.liftEach(admin.Lifted, clients, kinds)
+	if err != nil {
+		return nil, err
+	}
+	left, err := d.ownOverrides(clients...)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(lifted) == 0 && clients[0].IsGroup():
+		return nil, fmt.Errorf("there is no such override for %s; it has %s", groupName(clients[0]), overrideNames(left))
+	case len(lifted) == 0:
 		return nil, fmt.Errorf("this client has no such override; it has %s (to lift a limit's ban, use peakquota reset)", overrideNames(left))
 	}
+	none := "The client has no other overrides."
+	if clients[0].IsGroup() {
+		none = "There are no other overrides for " + groupName(clients[0]) + "."
+	}
 	list := d.overrideList(lifted, "")
-	list.heading, list.footer = "Lifted:\n", "\n"+d.overrideList(left, "The client has no other overrides.").titled("Still there:\n").Text()
+	list.heading, list.footer = "Lifted:\n", "\n"+d.overrideList(left, none).titled("Still there:\n").Text()
 	return list, nil
 }
 
-// Clear ends all of a client's overrides.
-func (d *Desk) Clear(who Who) (display.Result, error) {
-	found, err := d.knownTargets(who, "")
+const noSuchPath = "No such path is closed."
+
+// Clear ends all of a client's or a group's overrides, or if paths are given, only those that close them.
+func (d *Desk) Clear(who Who, paths []string) (display.Result, error) {
+	clients, err := d.holders(who)
 	if err != nil {
 		return nil, err
 	}
 	var ended []admin.Override
-	for _, client := range found {
-		overrides, err := d.admin.ClearOverrides(client.Client)
-		if ended = append(ended, overrides...); err != nil && len(ended) == 0 {
-			return nil, err
-		} else if err != nil {
-			return d.overrideList(ended, "").titled("Cleared:\n"), err
-		}
+	none := noSuchPath
+	if paths != nil {
+		ended, err = d.liftEach(admin.Cleared, clients, Closing(paths))
+	} else {
+		none = noOverrides(clients[0])
+		ended, err = d.changeEach(admin.Cleared, clients, d.admin.ClearOverrides)
 	}
-	return d.overrideList(ended, "This client has no overrides.").titled("Cleared:\n"), nil
+	if err != nil && len(ended) == 0 {
+		return nil, err
+	}
+	return d.overrideList(ended, none).titled("Cleared:\n"), err
 }
 
-// List lists one client's overrides.
-func (d *Desk) List(who Who) (display.Result, error) {
-	found, err := d.candidates(who)
+// Closing returns a block of each path.
+func Closing(paths []string) []admin.Override {
+	var blocks []admin.Override
+	for _, path := range paths {
+		blocks = append(blocks, admin.Override{Block: true, Path: path})
+	}
+	return blocks
+}
+
+func noOverrides(client admin.Client) string {
+	if client.IsGroup() {
+		return "There are no overrides for " + groupName(client) + "."
+	}
+	return "This client has no overrides."
+}
+
+// groupName does not repeat a plan's name, which may be a misplaced key.
+func groupName(group admin.Client) string {
+	if group.ID == admin.Everyone {
+		return "--all"
+	}
+	if strings.HasPrefix(group.ID, admin.PlanPrefix) {
+		return "this plan"
+	}
+	return group.ID
+}
+
+// List lists the zone's overrides. If who is not nil, it lists one group's, or one client's and those of
+// its ranges. If paths are given, it lists only the overrides that close those.
+func (d *Desk) List(who *Who, paths []string) (display.Result, error) {
+	overrides, none, err := d.listed(who)
+	if err == nil && paths != nil {
+		none = noSuchPath
+		overrides, err = admin.OnPaths(overrides, paths)
+	}
 	if err != nil {
 		return nil, err
 	}
-	var overrides []admin.Override
-	for _, client := range found {
-		overrides = append(overrides, client.standing.Overrides...)
-	}
-	return d.overrideList(overrides, "This client has no overrides."), nil
+	return d.overrideList(overrides, none), nil
 }
 
-// ListAll lists the zone's overrides.
-func (d *Desk) ListAll() (display.Result, error) {
-	overrides, err := d.admin.Overrides()
-	if err != nil {
-		return nil, err
+// listed also returns what to say if there are no overrides.
+func (d *Desk) listed(who *Who) (overrides []admin.Override, none string, err error) {
+	if who == nil {
+		overrides, err = d.admin.Overrides()
+		return overrides, "Zone " + d.zone.Name + " has no overrides.", err
 	}
-	return d.overrideList(overrides, "Zone "+d.zone.Name+" has no overrides."), nil
+	if group, isGroup := d.group(*who); isGroup {
+		overrides, err = d.ownOverrides(group)
+		return overrides, noOverrides(group), err
+	}
+	found, err := d.candidates(*who)
+	for _, client := range found {
+		overrides = slices.Concat(overrides, client.standing.Overrides, client.ranges())
+	}
+	return overrides, noOverrides(admin.Client{}), err
 }

@@ -14,18 +14,21 @@ import (
 
 // An overrideList is a table of overrides, with each client's newest first.
 type overrideList struct {
-	rows            []overrideRow
+	rows            []OverrideRow
 	heading, footer string
 	none            string // printed in place of an empty table
 	now             time.Time
 }
 
-type overrideRow struct {
+// An OverrideRow is an override as it is listed.
+type OverrideRow struct {
 	Client    string    `json:"client"`
 	Limit     string    `json:"limit,omitempty"`
 	Size      int64     `json:"size,omitempty"`
 	Unlimited bool      `json:"unlimited,omitempty"`
 	Block     bool      `json:"block,omitempty"`
+	Path      string    `json:"path,omitempty"`
+	Shadow    bool      `json:"shadow,omitempty"`
 	Expires   time.Time `json:"expires"`
 	Note      string    `json:"note,omitempty"`
 	Covered   bool      `json:"covered,omitempty"`
@@ -35,11 +38,11 @@ func (d *Desk) overrideList(overrides []admin.Override, none string) overrideLis
 	return overrideList{rows: overrideRows(overrides, d.zone.Location()), none: none, now: time.Now().In(d.zone.Location())}
 }
 
-func overrideRows(overrides []admin.Override, location *time.Location) []overrideRow {
-	rows := []overrideRow{}
+func overrideRows(overrides []admin.Override, location *time.Location) []OverrideRow {
+	rows := []OverrideRow{}
 	for _, o := range overrides {
-		rows = append(rows, overrideRow{
-			Client: o.Client, Limit: o.Limit, Size: o.Size, Unlimited: o.Unlimited, Block: o.Block,
+		rows = append(rows, OverrideRow{
+			Client: o.Client, Limit: o.Limit, Size: o.Size, Unlimited: o.Unlimited, Block: o.Block, Path: o.Path, Shadow: o.Shadow,
 			Expires: o.Expires.In(location), Note: o.Note, Covered: o.Covered,
 		})
 	}
@@ -50,14 +53,19 @@ func overrideRows(overrides []admin.Override, location *time.Location) []overrid
 func overrideNames(overrides []admin.Override) string {
 	var names []string
 	for _, o := range overrideRows(overrides, time.UTC) {
-		names = append(names, o.what())
+		names = append(names, o.What())
 	}
 	return cmp.Or(strings.Join(names, ", "), "none")
 }
 
-func (o overrideRow) what() string {
+// What words the override for people, such as "minute=300", "blocked" or "/search* closed".
+func (o OverrideRow) What() string {
 	text := fmt.Sprintf("%s=%d", display.Safe(o.Limit), o.Size)
 	switch {
+	case o.Path != "":
+		text = display.Safe(o.Path) + " closed"
+	case o.Shadow:
+		text = "shadow"
 	case o.Block:
 		text = "blocked"
 	case o.Unlimited:
@@ -69,7 +77,7 @@ func (o overrideRow) what() string {
 	return text
 }
 
-func (o overrideRow) until(now time.Time) string {
+func (o OverrideRow) until(now time.Time) string {
 	left := display.Duration(o.Expires.Sub(now))
 	if o.Expires.Before(now) {
 		left = "expired"
@@ -93,16 +101,16 @@ func (l overrideList) Text() string {
 	}
 	table := display.NewTable(display.Left("CLIENT"), display.Left("OVERRIDE"), display.Left("UNTIL"), display.Left("NOTE").Optional())
 	for _, o := range l.rows {
-		table.Add(o.Client, o.what(), o.until(l.now), o.Note)
+		table.Add(o.Client, o.What(), o.until(l.now), o.Note)
 	}
 	return l.heading + table.String() + coveredLegend(l.rows) + l.footer
 }
 
-func coveredLegend(rows []overrideRow) string {
-	if !slices.ContainsFunc(rows, func(o overrideRow) bool { return o.Covered }) {
+func coveredLegend(rows []OverrideRow) string {
+	if !slices.ContainsFunc(rows, func(o OverrideRow) bool { return o.Covered }) {
 		return ""
 	}
-	if slices.ContainsFunc(rows, func(o overrideRow) bool { return o.Block }) {
+	if slices.ContainsFunc(rows, func(o OverrideRow) bool { return o.Block && o.Path == "" }) {
 		return "Covered means that a block or a newer override applies in its place for now.\n"
 	}
 	return "Covered means that a newer override applies in its place for now.\n"

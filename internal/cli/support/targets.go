@@ -64,11 +64,14 @@ func selectTargets(all []candidate) ([]candidate, error) {
 	return chosen, nil
 }
 
-// known returns the candidates that have a record, or else one that appears in the zone's
-// usage. If there is none, the key or address is probably mistyped.
+// known returns the candidates that have a record, or else one that is in a blocked range or in the
+// zone's usage. If there is none, the key or address is probably mistyped.
 func (d *Desk) known(all []candidate) ([]candidate, error) {
 	if found := slices.DeleteFunc(slices.Clone(all), func(c candidate) bool { return !c.hasRecord() }); len(found) > 0 {
 		return found, nil
+	}
+	if len(all[0].ranges()) > 0 {
+		return all[:1], nil
 	}
 	doubt := ""
 	for i, c := range all {

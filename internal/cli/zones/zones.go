@@ -14,7 +14,10 @@ import (
 	"github.com/peakquota/peakquota/core/policy"
 	"github.com/peakquota/peakquota/internal/cli/display"
 	"github.com/peakquota/peakquota/internal/cli/live"
+	"github.com/peakquota/peakquota/internal/cli/support"
 )
+
+const shownOverrides = 10
 
 // Read reports on the zones that are named, or else on all zones.
 func Read(r *live.Redis, names ...string) (Reports, error) {
@@ -28,6 +31,11 @@ func Read(r *live.Redis, names ...string) (Reports, error) {
 		if report.Capacity, err = ReadCapacity(r, z); err != nil {
 			return nil, err
 		}
+		inForce, err := support.ZoneWide(r, z, shownOverrides)
+		if err != nil {
+			return nil, err
+		}
+		report.Overrides, report.MoreOverrides = inForce.Rows, inForce.More
 		reports = append(reports, report)
 	}
 	return reports, nil
@@ -61,6 +69,9 @@ type zoneReport struct {
 	NextPeak time.Time    `json:"next_peak,omitzero"`
 	Capacity *Capacity    `json:"capacity,omitempty"`
 	Policies []zonePolicy `json:"policies"`
+
+	Overrides     []support.OverrideRow `json:"overrides,omitempty"` // the first zone-wide ones
+	MoreOverrides bool                  `json:"more_overrides,omitempty"`
 
 	now time.Time
 }
@@ -146,6 +157,9 @@ func (r zoneReport) Text() string {
 			text += fmt.Sprintf("Policy %d, on %s:\n", i+1, display.Safe(strings.Join(p.Replicas, ", ")))
 		}
 		text += p.settingsText() + p.limitsText(r.now)
+	}
+	if len(r.Overrides) > 0 {
+		text += "\nThese overrides go before the policy:\n" + support.InForce{Rows: r.Overrides, More: r.MoreOverrides}.Text(r.now)
 	}
 	return text
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/peakquota/peakquota/core/internal/kinds"
 	"github.com/peakquota/peakquota/core/internal/rules"
 	"github.com/peakquota/peakquota/core/internal/store"
+	"github.com/peakquota/peakquota/core/policy"
 )
 
 // A fallback stands in for a Redis that fails.
@@ -35,6 +36,11 @@ func standIn(f *fallback, asked *store.Question, charge bool) *store.Answer {
 	if KnowsAny(f.seen, asked.Clients) {
 		restoreBans(f.seen, asked, now)
 		overrides = overridesFor(f.seen, asked, now)
+	}
+	if selection.Terms != nil {
+		overrides = withNoRoom(selection, overrides)
+	}
+	if overrides != nil {
 		selection = underOverrides(f.rules, selection, overrides)
 	}
 	q := store.Narrow(asked, selection)
@@ -109,6 +115,20 @@ func overridesFor(s *Seen, q *store.Question, now int64) map[*rules.Limit]*store
 		return nil
 	}
 	return applying
+}
+
+// withNoRoom adds a size of 0 for each limit that has no room, unless the client has an override of it.
+func withNoRoom(s *rules.Selection, overrides map[*rules.Limit]*store.Override) map[*rules.Limit]*store.Override {
+	for i, l := range s.Limits {
+		if s.Terms[i].Size != rules.NoRoom || overrides[l] != nil {
+			continue
+		}
+		if overrides == nil {
+			overrides = map[*rules.Limit]*store.Override{}
+		}
+		overrides[l] = &store.Override{Limit: l.Name, Expires: policy.Forever}
+	}
+	return overrides
 }
 
 // findOverride chooses as the Redis script does. A block or an exemption applies only while it is the newest.

@@ -126,7 +126,9 @@ end
 -- withTerms returns a limit as it holds for a customer's size and billing day. Either may be 0.
 local function withTerms(limit, size, day)
   if not limit.take then return limit end
-  limit = resized(limit, size > 0 and size or limit.size)
+  local noRoom = size == 2^32 - 1
+  limit = resized(limit, size > 0 and not noRoom and size or limit.size)
+  if noRoom then limit.blocked, limit.size, limit.overrideEnds = true, 0, FOREVER end
   if day > 0 then
     local month = 1 + 2 * TIME_WIDTH * (day - 1)
     limit.start, limit.finish, limit.dated = readTime(limit.months, month), readTime(limit.months, month + TIME_WIDTH), true

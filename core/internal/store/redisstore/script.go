@@ -66,7 +66,7 @@ local function charge(record, items, assumed, peek)
     local limit, cost = item.limit, item.cost
     if hasOverrides then limit = withOverrides(record, limit, cost) end
     local take, state, standing = limit.take, IDLE, IDLE_STANDING
-    if hasOverrides and limit.blocked then
+    if limit.blocked then
       state, standing = BLOCKED, encodeStanding(BLOCKED, limit.size, 0, limit.overrideEnds)
     elseif take then
       local tag, available, retryAt, expiresAt, excused = limit.tag, 0, 0, 0, false

@@ -1,0 +1,162 @@
+package core
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/peakquota/peakquota/core/internal/blocks"
+	"github.com/peakquota/peakquota/core/internal/ints"
+	"github.com/peakquota/peakquota/core/internal/rules"
+	"github.com/peakquota/peakquota/core/internal/store"
+	"github.com/peakquota/peakquota/core/internal/zonewide"
+	"github.com/peakquota/peakquota/core/policy"
+)
+
+// An operator's blocks and zone-wide overrides change the steps that a request meets. They are
+// built anew for each change, as if the policy had been reloaded, but on the same stores and queue.
+
+// An overlay holds an engine's steps under its zone's overrides.
+type overlay struct {
+	engine *engine
+	plain  step // its limitSteps
+
+	mu      sync.Mutex   // held to build steps
+	check   *blockCheck  // nil until it is needed
+	current atomic.Value // *overlaySteps
+}
+
+// overlaySteps are right until their edition is outdated, or a size or a shadow ends.
+type overlaySteps struct {
+	steps    step
+	outdated chan bool
+	until    int64
+}
+
+// withOverrides goes straight on to next while the zone has no block and no zone-wide override.
+func withOverrides(e *engine, next step) step {
+	if e.list == nil {
+		return next
+	}
+	o, inUse := &overlay{engine: e, plain: next}, e.list.InUse
+	none := &overlaySteps{outdated: make(chan bool, 1)}
+	none.outdated <- true
+	o.current.Store(none)
+	current := &o.current
+	overridden := func(d *Decision) {
+		if s := current.Load().(*overlaySteps); len(s.outdated) == 0 {
+			s.steps(d)
+		} else {
+			rebuildAndRun(o, d)
+		}
+	}
+	checked := func(d *Decision) {
+		if len(inUse) == 0 {
+			next(d)
+		} else {
+			overridden(d)
+		}
+	}
+	if !e.setClock {
+		return checked
+	}
+	return func(d *Decision) {
+		blocks.CatchUp(e.watcher)
+		checked(d)
+	}
+}
+
+func rebuildAndRun(o *overlay, d *Decision) { rebuild(o, d.visit).steps(d) }
+
+// rebuild returns the steps for a visit that has found the current ones out of date.
+func rebuild(o *overlay, v *visit) *overlaySteps {
+	e, now := o.engine, v.started.UnixMilli()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	edition := blocks.Current(e.list)
+	if s := o.current.Load().(*overlaySteps); s.outdated == edition.Outdated && now < s.until {
+		return s // Another request has built them.
+	}
+	limits, steps := zonewide.LimitsAt(edition.ZoneWide, now), o.plain
+	if limits.Shadow || limits.Sizes != nil {
+		steps = stepsUnder(o, limits)
+	}
+	if !e.policy.Shadow {
+		if o.check == nil {
+			o.check = newBlockCheck(e)
+		}
+		steps = withBlocks(e, o.check, edition, steps)
+	}
+	s := &overlaySteps{steps: steps, outdated: edition.Outdated, until: limits.Until}
+	o.current.Store(s)
+	return s
+}
+
+// stepsUnder hands requests to a copy of the engine that has other limits.
+func stepsUnder(o *overlay, limits *zonewide.Limits) step {
+	e, until := o.engine, limits.Until
+	if limits.Shadow && !e.policy.Shadow {
+		e = startShadow(e)
+	}
+	changed := new(engine)
+	*changed = *e
+	changed.rules = rules.Resized(e.rules, limits.Sizes)
+	steps := limitSteps(changed)
+	return func(d *Decision) {
+		if d.visit.started.UnixMilli() >= until { // The watcher may be waiting for Redis.
+			rebuildAndRun(o, d)
+			return
+		}
+		d.visit.engine = changed
+		steps(d)
+	}
+}
+
+// startShadow returns an engine for the same policy with "shadow" set, but with e's capacity. It has
+// stores of its own, so that the bans which it starts are never enforced. The overlay's lock is held.
+func startShadow(e *engine) *engine {
+	if started := startedShadow(e); started != nil {
+		return started
+	}
+	p := new(policy.Policy)
+	*p = *e.policy
+	p.Shadow = true
+	r, _ := rules.New(p) // These limits have been prepared before.
+	shadow := new(engine)
+	*shadow = *e
+	shadow.standsIn = true
+	useRules(shadow, r)
+	e.shadow.Store(shadow)
+	return shadow
+}
+
+// startedShadow returns nil if no override has put the engine's limits in shadow mode yet.
+func startedShadow(e *engine) *engine {
+	if started := e.shadow.Load(); started != nil {
+		return started.(*engine)
+	}
+	return nil
+}
+
+// endWithResizes shortens each wait that a lowered size causes to the end of that override.
+func endWithResizes(v *visit, a *store.Answer) *store.Answer {
+	r := v.engine.rules
+	if r.Resized == 0 || a.Summary < store.Shadowed {
+		return a
+	}
+	own := new(store.Answer) // Requests share answers.
+	*own = *a
+	own.Limits = append([]store.Standing(nil), a.Limits...)
+	for i, l := range a.Question.Selection.Limits {
+		standing := &own.Limits[i]
+		if standing.State == store.Blocked && standing.RetryAt == policy.Forever { // see [rules.NoRoom]
+			standing.State = store.Full
+		}
+		if standing.State != store.Full {
+			continue
+		}
+		if lowering := rules.Lowering(r, l, v.request); lowering != nil && lowering.Size == int64(standing.Size) {
+			standing.RetryAt = ints.Min(standing.RetryAt, a.Now+ints.Max(lowering.Expires-a.Question.AskedAt, 1))
+		}
+	}
+	return own
+}

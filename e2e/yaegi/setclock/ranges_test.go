@@ -1,0 +1,41 @@
+package setclock
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/peakquota/peakquota/internal/testbed/overridetest"
+	"github.com/peakquota/peakquota/internal/testbed/proxytest"
+	"github.com/peakquota/peakquota/internal/testbed/redistest"
+)
+
+// budgetForRanges is what a request may allocate on top, while other addresses are blocked. It is
+// the same for any number of ranges. e2e/bench measures what it means for throughput.
+const budgetForRanges = 65
+
+func TestAThousandRangesCostOthersLittle(t *testing.T) {
+	const sample = 64
+	server := redistest.Start(t)
+	overridetest.Import(t, server.URL(), `{"zone": "ranges", "capacity": "auto"}`, overridetest.Ranges(1000)...)
+
+	withSetClock(t, func(t *testing.T, r *rig) {
+		open := func(name string) http.Handler {
+			return r.Middleware(t.Context(), t, backend, proxytest.ReadmeZone(name, server.URL()).Middleware(), name+"@file")
+		}
+		limiter, plain := open("ranges"), open("none")
+		abuser, w := newClients(sample, 1)[0], &response{header: http.Header{}}
+		abuser.RemoteAddr = "9.0.15.1:1"
+		if limiter.ServeHTTP(w, abuser); w.status != http.StatusTooManyRequests {
+			t.Fatalf("an address in a blocked range got %d", w.status)
+		}
+
+		others := newClients(0, sample)
+		send(t, plain, 1, newClients(sample, 1))
+		send(t, limiter, 1, newClients(sample, 1))
+		first := allocations(t, limiter, 1, others) - allocations(t, plain, 1, others)
+		extra := allocations(t, limiter, 1, others) - allocations(t, plain, 1, others)
+		if t.Logf("the ranges cost a request %.0f allocations, and an address's first request %.0f", extra, first); extra > budgetForRanges {
+			t.Errorf("that is over the budget of %d", budgetForRanges)
+		}
+	})
+}
