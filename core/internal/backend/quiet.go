@@ -40,6 +40,9 @@ func learnLevel(all *levels, s *Stay) {
 	if s.Seconds <= l.seconds {
 		l.client = s.Client
 	}
+	if l.answers == 1 { // The first may have been slow for a reason of its own, such as a new connection.
+		l.seconds = math.Min(l.seconds, s.Seconds)
+	}
 	l.answers = math.Min(l.answers+1, quietAnswers)
 	l.seconds += (math.Min(s.Seconds, quietOutlier*l.seconds)-l.seconds)/l.answers + 1e-7 // It is never 0.
 	l.at = s.Ended
