@@ -91,7 +91,6 @@ func NewBatch(m *Monitor, stays []*Stay) *Batch {
 // NewLateVisit is NewVisit for a request that has ended without one. It teaches only its route's name.
 func NewLateVisit(m *Monitor, shape, client string, o Outcome, now time.Duration) *Visit {
 	v := NewVisit(m, shape, client, now)
-	v.found = -1
 	if v.shape != "" && o == Served {
 		learnRoute(m.routes, v, now)
 	}
@@ -102,6 +101,21 @@ func NewLateVisit(m *Monitor, shape, client string, o Outcome, now time.Duration
 func (a *Accountant) Account(b *Batch, now time.Duration, wall time.Time) []*Work {
 	a.learn(b, now)
 	shares, work := sharesOf(b, time.Duration(wall.UnixNano())-now)
+	var together, apart []*share
+	for _, s := range shares {
+		if s.route.apart {
+			apart = append(apart, s)
+		} else {
+			together = append(together, s)
+		}
+	}
+	charge(together)
+	charge(apart)
+	return work
+}
+
+// charge fills in the seconds of shares that may have stood in one queue.
+func charge(shares []*share) {
 	markSlow(shares)
 	markSlow(shares) // The slowest may have hidden others.
 	wait := ordinaryWait(shares)
@@ -111,7 +125,6 @@ func (a *Accountant) Account(b *Batch, now time.Duration, wall time.Time) []*Wor
 			w.Seconds = w.Requests * each
 		}
 	}
-	return work
 }
 
 // learn finds the quiet time of each route.
@@ -124,7 +137,7 @@ func (a *Accountant) learn(b *Batch, now time.Duration) {
 		r.levels.usedAt = now
 	}
 	for _, s := range b.stays {
-		if s.Outcome == Served && s.Visit.found >= 0 {
+		if s.Outcome == Served && s.Visit.cohort != nil { // Without one, nobody knows what it found.
 			learnLevel(s.route.levels, s)
 		}
 	}
@@ -183,7 +196,7 @@ func addStay(s *share, stay *Stay) {
 
 // mayHaveWaited reports whether a share's time can be the queue's, for all that is known yet.
 func mayHaveWaited(s *share) bool {
-	return !s.slow && !s.route.apart && !math.IsInf(s.route.quiet, 1)
+	return !s.slow && !math.IsInf(s.route.quiet, 1)
 }
 
 // markSlow finds the shares whose delay is clearly more than the others' whole response time. A queue would
