@@ -187,6 +187,7 @@ func refuseBlocked(c *blockCheck, d *Decision, until int64, onlyPath bool) {
 		d.Limit = described.limit
 		d.headers = described.values
 		answerBlocked(d)
+		explainBlock(d, c)
 	}
 
 	if log, unlogged := stats.ShouldLog(e.state.sampler, now, v.counted); log && !e.setClock {

@@ -5,7 +5,6 @@ import (
 	"net/http"
 
 	"github.com/peakquota/peakquota/core/internal/identity"
-	"github.com/peakquota/peakquota/core/internal/report"
 	"github.com/peakquota/peakquota/core/internal/respond"
 	"github.com/peakquota/peakquota/core/internal/rules"
 	"github.com/peakquota/peakquota/core/internal/store"
@@ -114,7 +113,6 @@ func rejectAmbiguous(d *Decision, cause error) {
 	if !d.visit.engine.policy.Shadow {
 		d.Result, d.Status = Refused, http.StatusBadRequest
 		d.body = respond.Ambiguous(cause)
-		explain(d, report.Ambiguous, nil)
 	}
 }
 

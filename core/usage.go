@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/peakquota/peakquota/core/internal/blocks"
 	"github.com/peakquota/peakquota/core/internal/identity"
 	"github.com/peakquota/peakquota/core/internal/report"
 	"github.com/peakquota/peakquota/core/internal/rules"
@@ -75,13 +76,26 @@ func explainLimit(d *Decision, a *store.Answer, limit *rules.Limit) {
 	explain(d, reason, []string{counted})
 }
 
+// explainBlock is explain for a block, which may be meant for the request's address, or for any key that it carries.
+func explainBlock(d *Decision, c *blockCheck) {
+	carried, _ := identity.Carried(c.carrier, d.visit.request)
+	others := []string{carried[0]}
+	for i := 1; i < len(carried); i++ {
+		if carried[i] != carried[0] && blocks.Until(c.list, carried[i:i+1]) > 0 {
+			others = append(others, carried[i])
+			break
+		}
+	}
+	explain(d, report.Blocked, others)
+}
+
 // verdictOf explains a request that has not passed, or that a shadow limit would have refused.
 func verdictOf(d *Decision) *report.Verdict {
 	switch {
 	case d.Result == Refused && d.verdict != nil:
 		return d.verdict
 	case d.Result == Refused:
-		return &report.Verdict{Reason: report.Blocked, Client: d.Client}
+		return &report.Verdict{Reason: report.Ambiguous, Client: d.Client}
 	case d.Result == Shed:
 		return &report.Verdict{Reason: report.Shed, Client: d.Client}
 	case d.Status == http.StatusServiceUnavailable:

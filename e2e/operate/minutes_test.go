@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -74,7 +73,7 @@ type timed struct {
 }
 
 // testSlowSearches has one customer keep three of four workers busy. Another's many quick requests wait for the fourth,
-// so that their response times add up to four times as much.
+// so that their response times add up to more than the searches'.
 func testSlowSearches(t *testing.T, c cli, proxy *proxytest.Proxy) {
 	get := func(path, key string) {
 		if _, err := proxy.Send(withKey("api"+path, secret+key)); err != nil {
@@ -84,26 +83,23 @@ func testSlowSearches(t *testing.T, c cli, proxy *proxytest.Proxy) {
 	for range 10 {
 		get("/items", "quick")
 	}
-	var searches, others sync.WaitGroup
-	var quick atomic.Int64
-	var over atomic.Bool
+	var sent sync.WaitGroup
 	for i := range 3 {
-		searches.Go(func() {
+		sent.Go(func() {
 			for j := range 5 {
 				get(fmt.Sprintf("/search/%s%d%d", secret, i, j), "acme")
 			}
 		})
 	}
 	for range 12 {
-		others.Go(func() {
-			for ; !over.Load(); quick.Add(1) {
+		sent.Go(func() {
+			for range 10 {
 				get("/items", "quick")
 			}
 		})
 	}
-	searches.Wait()
-	over.Store(true)
-	others.Wait()
+	sent.Wait()
+	const all = 10 + 15 + 120
 
 	var routes []timed
 	poll(t, "every request to be timed", func() bool {
@@ -112,7 +108,7 @@ func testSlowSearches(t *testing.T, c cli, proxy *proxytest.Proxy) {
 		for _, r := range routes {
 			sum += r.Requests
 		}
-		return sum == 25+int(quick.Load())
+		return sum == all
 	})
 	if routes[0].Route != "GET /api/search/*" || routes[0].Requests != 15 {
 		t.Errorf("the routes are %+v", routes)
@@ -120,7 +116,7 @@ func testSlowSearches(t *testing.T, c cli, proxy *proxytest.Proxy) {
 	var byTime []timed
 	poll(t, "the requests to be counted", func() bool {
 		byTime = ask[[]timed](t, c, "top", "api", "--since", "1m", "--by", "time")
-		return len(byTime) == 2 && byTime[0].Allowed+byTime[1].Allowed == 25+int(quick.Load())
+		return len(byTime) == 2 && byTime[0].Allowed+byTime[1].Allowed == all
 	})
 	t.Logf("%+v", byTime)
 	if byTime[0].Allowed != 15 || byTime[0].BackendSeconds < 15*0.6 {
@@ -173,6 +169,7 @@ func testWhyA429(t *testing.T, c cli, proxies fleet) {
 		return r
 	}
 	c.ok(t, "override", "why", "--ip", "127.0.0.4", "--block")
+	c.ok(t, "override", "why", "--all", "--path", "/why/closed", "--block", "--for", "1h")
 	began := time.Now().Truncate(time.Minute)
 	proxies.expect(t, request("", "heavy", "127.0.0.2"), 200, 200, 200, 429, 429)
 	proxies.expect(t, request("", "fine", "127.0.0.2"), 200)
@@ -181,12 +178,14 @@ func testWhyA429(t *testing.T, c cli, proxies fleet) {
 	takeEffect()
 	takeEffect()
 	proxies.expect(t, request("", "blocked", "127.0.0.4"), 429)
+	proxies.expect(t, request("/closed", "blocked", "127.0.0.5"), 429)
 
 	minute := c.awaitRefusals(t, "map[limit hour:2]", "why", "--key", secret+"heavy")
 	c.awaitRefusals(t, "map[limit address:1]", "why", "--key", secret+"light")
 	c.awaitRefusals(t, "map[limit address:1]", "why", "--ip", "127.0.0.2")
 	c.awaitRefusals(t, "map[ban login:2]", "why", "--key", secret+"guesser")
-	c.awaitRefusals(t, "map[block:1]", "why", "--key", secret+"blocked")
+	c.awaitRefusals(t, "map[block:1 closed:1]", "why", "--key", secret+"blocked")
+	c.awaitRefusals(t, "map[block:1]", "why", "--ip", "127.0.0.4")
 	if minute.Before(began) || minute.After(time.Now()) {
 		t.Errorf("the refusal is in the minute %v", minute)
 	}

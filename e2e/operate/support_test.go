@@ -272,5 +272,5 @@ func testUsageOff(t *testing.T, c cli, proxies fleet, zone string) {
 	if got := c.run(t, "top", zone, "--json"); got.stdout != "[]\n" || !strings.Contains(got.stderr, "usage false") {
 		t.Errorf("top gives %+v", got)
 	}
-	expectText(t, c.ok(t, "inspect", zone, "--key", secret), "hour 1 3")
+	expectText(t, c.ok(t, "inspect", zone, "--key", secret), "hour 1 3", "is not known", "With usage false")
 }

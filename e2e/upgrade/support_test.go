@@ -135,6 +135,7 @@ func (f *mixedFleet) testOverrides(t *testing.T) {
 }
 
 func (f *mixedFleet) testUsage(t *testing.T) {
+	began := time.Now()
 	for _, p := range []*proxytest.Proxy{f.old, f.current, f.current, f.old, f.current} {
 		p.Do(t, proxytest.Request{Path: "/trial", From: "127.0.0.6"})
 	}
@@ -143,6 +144,11 @@ func (f *mixedFleet) testUsage(t *testing.T) {
 		ranking := succeed(f.usage.Ranking("trial", time.Now().Add(-time.Hour), time.Now()))
 		return fmt.Sprint(ranking.Requests.Clients, ranking.Shadowed.Clients) == want
 	})
+	// The old replica reports no minutes, so even a short period must be read from the hours.
+	short := succeed(f.usage.Ranking("trial", began, time.Now()))
+	if got := fmt.Sprint(short.Requests.Clients, short.Shadowed.Clients); got != want || short.HourlyOnly != 2 || short.From.Unix()%3600 != 0 {
+		t.Errorf("a short period has %+v", short)
+	}
 	if got := f.oldTool(t, "top", "trial"); got != want {
 		t.Errorf("the old release reads %s, want %s", got, want)
 	}

@@ -48,14 +48,21 @@ func learnLevel(all *levels, s *Stay) {
 	l.at = s.Ended
 }
 
-// quietest returns the time of the quickest level, and the client that was last as quick.
-func quietest(all *levels, now time.Duration) (float64, string) {
-	least, client := math.Inf(1), ""
+// quietest returns the time of the quickest level.
+func quietest(all *levels, now time.Duration) float64 {
+	least := math.Inf(1)
 	for _, l := range all.byFound {
-		if seconds := l.seconds * (1 + (now-l.at).Seconds()/quietTrust.Seconds()/l.answers); seconds < least {
-			least = seconds
-			client = l.client
+		least = math.Min(least, l.seconds*(1+(now-l.at).Seconds()/quietTrust.Seconds()/l.answers))
+	}
+	return least
+}
+
+// wasQuick reports whether a client is known to have had answers in about the quiet time.
+func wasQuick(all *levels, client string, quiet float64) bool {
+	for _, l := range all.byFound {
+		if l.client == client && l.seconds < quietOutlier*quiet {
+			return true
 		}
 	}
-	return least, client
+	return false
 }

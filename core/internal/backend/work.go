@@ -50,8 +50,7 @@ type routeWork struct {
 	usual  float64
 	levels *levels
 
-	quiet   float64 // infinite before its first answer
-	teacher string  // the client that was last as quick
+	quiet float64 // infinite before its first answer
 
 	requests, seconds float64 // of the shares that are not slow
 }
@@ -101,6 +100,9 @@ func NewLateVisit(m *Monitor, shape, client string, o Outcome, now time.Duration
 func (a *Accountant) Account(b *Batch, now time.Duration, wall time.Time) []*Work {
 	a.learn(b, now)
 	shares, work := sharesOf(b, time.Duration(wall.UnixNano())-now)
+	if len(shares) == 1 { // A client that is alone can be compared only with itself.
+		shares[0].slow = !wasQuick(shares[0].route.levels, shares[0].client, shares[0].route.quiet)
+	}
 	var together, apart []*share
 	for _, s := range shares {
 		if s.route.apart {
@@ -142,10 +144,8 @@ func (a *Accountant) learn(b *Batch, now time.Duration) {
 		}
 	}
 	for _, r := range b.routes {
-		quiet, teacher := quietest(r.levels, now)
-		r.quiet = quiet
-		r.teacher = teacher
-		if r.usual > 0 && r.usual < quiet {
+		r.quiet = quietest(r.levels, now)
+		if r.usual > 0 && r.usual < r.quiet {
 			r.quiet = r.usual
 		}
 	}
@@ -200,7 +200,7 @@ func mayHaveWaited(s *share) bool {
 }
 
 // markSlow finds the shares whose delay is clearly more than the others' whole response time. A queue would
-// have kept the others as long. A client that is alone can be compared only with its own quiet time.
+// have kept the others as long.
 func markSlow(shares []*share) {
 	all, count := &share{}, 0
 	for _, s := range shares {
@@ -212,11 +212,7 @@ func markSlow(shares []*share) {
 		}
 	}
 	for _, s := range shares {
-		if !mayHaveWaited(s) {
-			continue
-		}
-		if count == 1 {
-			s.slow = len(shares) == 1 && s.client != s.route.teacher
+		if count == 1 || !mayHaveWaited(s) {
 			continue
 		}
 		others := all.requests - s.requests

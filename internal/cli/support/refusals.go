@@ -35,12 +35,16 @@ func (d *Desk) recentRefusals(c admin.Client) (recentRefusals, error) {
 	if err != nil {
 		return recentRefusals{}, err
 	}
-	r := recentRefusals{Refusals: []refusalRow{}, history: h, recorded: d.zone.RecordsAllUsage()}
+	return newRecentRefusals(h, d.zone.RecordsAllUsage(), d.zone.Location()), nil
+}
+
+func newRecentRefusals(h *usage.History, recorded bool, location *time.Location) recentRefusals {
+	r := recentRefusals{Refusals: []refusalRow{}, history: h, recorded: recorded}
 	r.RefusalsIncomplete = len(h.Cut) > 0 || h.HourlyOnly > 0 || !r.recorded
 	for _, refusal := range h.Refusals {
-		r.Refusals = append(r.Refusals, refusalRow{refusal.Minute.In(d.zone.Location()), refusal.Reason, refusal.Limit, refusal.Requests})
+		r.Refusals = append(r.Refusals, refusalRow{refusal.Minute.In(location), refusal.Reason, refusal.Limit, refusal.Requests})
 	}
-	return r, nil
+	return r
 }
 
 var reasonTexts = map[usage.Reason]string{

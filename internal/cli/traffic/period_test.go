@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/peakquota/peakquota/internal/cli/live"
 )
 
 func TestSinceAndUntil(t *testing.T) {
@@ -27,6 +29,20 @@ func TestSinceAndUntil(t *testing.T) {
 		p, err := (&Span{Since: flags[0], Until: flags[1], Length: "2h"}).at(period{now: now})
 		if err != nil && !strings.Contains(err.Error(), want) || err == nil && p.String() != want {
 			t.Errorf("%q: got %v, %v, want %s", flags, p, err, want)
+		}
+	}
+}
+
+func TestThePeriodFollowsTheReplicasClocks(t *testing.T) {
+	for _, c := range []struct{ slow, fast, from, last time.Duration }{
+		{-time.Second, time.Second, -time.Minute, 0},
+		{10 * time.Minute, 10 * time.Minute, 9 * time.Minute, 10 * time.Minute},
+		{-5 * time.Minute, 3 * time.Minute, -6 * time.Minute, 3 * time.Minute},
+	} {
+		before := time.Now()
+		p, err := (&Span{Since: "1m"}).at(present(&live.Zone{Clocks: map[string]time.Duration{"a": c.slow, "b": c.fast}}, time.UTC))
+		if err != nil || p.last().Sub(p.from) != c.last-c.from || p.from.Before(before.Add(c.from)) || p.from.After(time.Now().Add(c.from)) {
+			t.Errorf("%+v: got %v to %v, %v", c, p.from, p.last(), err)
 		}
 	}
 }
