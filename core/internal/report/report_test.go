@@ -114,8 +114,8 @@ func (s *site) expectClients(want map[string]usage.Count) {
 	}
 }
 
-// everyRedis runs test on each server that the scripts must work on.
-func everyRedis(t *testing.T, test func(*testing.T, *site)) {
+// everyRedis runs tests on each server that the scripts must work on, each under its own prefix.
+func everyRedis(t *testing.T, tests ...func(*testing.T, *site)) {
 	urls := map[string]func(*testing.T) string{
 		"miniredis": func(t *testing.T) string { return miniredis.RunT(t).Addr() },
 		"Lua 5.4":   func(t *testing.T) string { return redistest.StartLua54(t, redistest.Start(t).Addr).URL() },
@@ -132,7 +132,12 @@ func everyRedis(t *testing.T, test func(*testing.T, *site)) {
 	for name, url := range urls {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, newSite(t, url(t)))
+			server := url(t)
+			for i, test := range tests {
+				s := newSite(t, server)
+				s.config.Prefix += strings.Repeat(":next", i)
+				test(t, s)
+			}
 		})
 	}
 }
@@ -171,7 +176,7 @@ func TestReplicasAddUp(t *testing.T) {
 		if live := s.presence().Live; len(live) != 1 {
 			t.Errorf("live after one of two closed: %v", live)
 		}
-	})
+	}, testMinutes)
 }
 
 func TestTheRankingKeepsLightClientsThatWereShedOrShadowed(t *testing.T) {

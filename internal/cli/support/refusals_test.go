@@ -10,7 +10,7 @@ import (
 
 func TestInspectSaysNoRefusalsOnlyIfItKnows(t *testing.T) {
 	noon := time.Date(2026, time.June, 3, 12, 0, 0, 0, time.UTC)
-	at := func(minute time.Duration) time.Time { return noon.Add(minute * time.Minute) }
+	at := func(minute int) time.Time { return noon.Add(time.Duration(minute) * time.Minute) }
 	for want, h := range map[string]usage.History{
 		"No refusals or sheds since Wed 12:00 UTC":           {},
 		"than are kept at 12:03, 12:07-12:09.":               {Cut: []time.Time{at(3), at(7), at(8), at(9)}},
