@@ -130,15 +130,21 @@ func countVerdict(b *buffer, all *counter, client string, v *Verdict) {
 	}
 }
 
+// addWork has buffers of its own, so that no request waits for it.
 func (t *tally) addWork(work []*backend.Work) {
+	t.ledgerMu.Lock()
+	defer t.ledgerMu.Unlock()
+	b := newBuffer(0)
 	for _, w := range work {
+		if w.Minute != b.minute {
+			t.ledger.enter(b)
+			b = newBuffer(w.Minute)
+		}
 		spent := uint64(math.Round(w.Seconds*1000)) * oneAllowed
-		t.mu.Lock()
-		b := t.bufferOf(w.Minute)
 		count(counterOf(b.lists, TimeList), w.Client, spent+uint64(w.Timed))
 		count(counterOf(b.lists, RouteList), w.Route, spent+uint64(math.Round(w.Requests)))
-		t.mu.Unlock()
 	}
+	t.ledger.enter(b)
 }
 
 func (t *tally) addDemand(from, to int64, demand, workers float64) {
