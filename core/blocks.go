@@ -2,7 +2,6 @@ package core
 
 import (
 	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/peakquota/peakquota/core/internal/blocks"
@@ -26,7 +25,13 @@ func watchBlocks(e *engine, w *blocks.Watcher) {
 	}
 	e.list = lists[keyspace]
 	e.watcher = w
+	blocks.Attach(e.list, e.rules.Keyring)
 	blocks.Watch(w, e.zone, e.list)
+}
+
+func unwatchBlocks(e *engine) {
+	blocks.Unwatch(e.watcher, e.zone)
+	blocks.Detach(e.list, e.rules.Keyring)
 }
 
 // A blockCheck is what it takes to refuse a blocked client.
@@ -48,22 +53,35 @@ func newBlockCheck(e *engine) *blockCheck {
 	return &blockCheck{list: e.list, carrier: identity.NewCarrier(e.policy, e.rules.Network, e.verifier), skipped: rules.NewSkipped(e.policy.Skip)}
 }
 
-// withBlocks refuses a request if its address, any key that it carries, or its path is blocked. It goes
+// withBlocks refuses a request if any key that it carries, or its path, is blocked. It goes
 // around every step that could let such a request pass. Only the paths in skip are outside the zone.
 //
 // Each kind of block that the edition has adds one cheap test, which only suspects fail.
-func withBlocks(e *engine, c *blockCheck, edition *blocks.Edition, next step) step {
+func withBlocks(c *blockCheck, edition *blocks.Edition, next step) step {
 	set := edition.ZoneWide
 	if edition.BlocksKeys {
 		next = withBlockedClients(c, set, next)
-	}
-	if set.BlocksRanges || edition.BlocksAddresses && !edition.BlocksKeys {
-		next = withBlockedAddresses(e, c, edition, next)
 	}
 	if set.Suspect != nil {
 		next = withClosedPaths(c, set, next)
 	}
 	return next
+}
+
+// stopBlockedAddress reports whether it has refused a request for its address. checkLimits learns of a suspect
+// address with the request's names, for free. So this is for each step that can end a request before that.
+func stopBlockedAddress(d *Decision) bool {
+	e := d.visit.engine
+	if e.blocks == nil || len(e.list.Screening) == 0 {
+		return false
+	}
+	screen := blocks.Screen(e.list)
+	return screen != nil && identity.IsSuspect(screen, e.rules.Network, d.visit.request) && stopSuspectAddress(d)
+}
+
+func stopSuspectAddress(d *Decision) bool {
+	c := d.visit.engine.blocks
+	return c != nil && stopSuspect(c, blocks.ZoneWide(c.list), d, nil)
 }
 
 func withBlockedClients(c *blockCheck, set *zonewide.Set, next step) step {
@@ -72,34 +90,6 @@ func withBlockedClients(c *blockCheck, set *zonewide.Set, next step) step {
 		clients, incomplete := identity.Carried(carrier, d.visit.request)
 		if blocks.Until(list, clients) == 0 && incomplete == nil || !stopSuspect(c, set, d, incomplete) {
 			next(d)
-		}
-	}
-}
-
-// withBlockedAddresses costs an address that has passed before one look-up, however many are blocked.
-func withBlockedAddresses(e *engine, c *blockCheck, edition *blocks.Edition, next step) step {
-	network, set, list := e.rules.Network, edition.ZoneWide, c.list
-	sieve, ranges, byName := identity.NewSieve(network), set.Ranges, edition.BlocksAddresses
-	examine := func(d *Decision, raw string) {
-		address := identity.AddressOf(network, d.visit.request)
-		if identity.RangesHolding(ranges, address) == nil && (!byName || !blocks.Has(list, identity.ClientAt(network, address))) {
-			identity.Clear(sieve, raw, d.visit.request)
-		} else if stopSuspect(c, set, d, nil) {
-			return
-		}
-		next(d)
-	}
-	lock, header := &sieve.Lock, sieve.Header
-	return func(d *Decision) { // Yaegi: a call for any of this would cost half as much again.
-		r := d.visit.request
-		raw := strings.TrimRight(r.HTTP.RemoteAddr, "0123456789") + r.Address + "\x00" + strings.Join(r.HTTP.Header[header], "\n")
-		lock.RLock()
-		known := sieve.Cleared[raw]
-		lock.RUnlock()
-		if known {
-			next(d)
-		} else {
-			examine(d, raw)
 		}
 	}
 }

@@ -42,6 +42,7 @@ type engine struct {
 
 	list    *blocks.List    // the zone's blocks and zone-wide overrides; nil without a Redis
 	watcher *blocks.Watcher // of that list
+	blocks  *blockCheck     // nil without a Redis, and under a policy with shadow
 
 	shadow   *atomic.Value // the *engine that stands in while an override has the limits in shadow mode
 	standsIn bool          // this is such an engine, so blocks and the capacity are enforced

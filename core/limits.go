@@ -33,7 +33,7 @@ func checkLimits(e *engine, fixed *rules.Selection) step {
 		d.Client = names.Client
 		v.origin = names.Origin
 		q := &store.Question{Selection: selection, Clients: names.Clients, AskedAt: v.started.UnixMilli()}
-		if names.Ambiguous || !selection.Unconditional || d.earlier != nil {
+		if names.Unusual || !selection.Unconditional || d.earlier != nil {
 			if q = narrow(d, q, names); q == nil {
 				return
 			}
@@ -73,16 +73,25 @@ func applyAnyAnswer(refusals *refusalMemo, d *Decision, q *store.Question) {
 func selectLimits(d *Decision) *rules.Selection {
 	selection, err := rules.Select(d.visit.engine.rules, d.visit.request)
 	if err != nil {
-		rejectAmbiguous(d, err)
+		rejectUnlessBlocked(d, err)
 	} else if d.visit.spared != 0 {
 		return rules.Only(d.visit.engine.rules, selection, ^d.visit.spared)
 	}
 	return selection
 }
 
+func rejectUnlessBlocked(d *Decision, why error) {
+	if !stopBlockedAddress(d) {
+		rejectAmbiguous(d, why)
+	}
+}
+
 // narrow drops the limits that the request's keys or its earlier decisions rule out. It returns
-// nil if that leaves nothing to ask the store.
+// nil if that leaves nothing to ask the store, or if the request's address is blocked.
 func narrow(d *Decision, q *store.Question, names *identity.Names) *store.Question {
+	if names.Suspect && stopSuspectAddress(d) {
+		return nil
+	}
 	q = checkKeys(d, q, names)
 	if q != nil && d.earlier != nil {
 		q = handleReentry(d, q)

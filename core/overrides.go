@@ -21,7 +21,6 @@ type overlay struct {
 	plain  step // its limitSteps
 
 	mu      sync.Mutex   // held to build steps
-	check   *blockCheck  // nil until it is needed
 	current atomic.Value // *overlaySteps
 }
 
@@ -32,10 +31,14 @@ type overlaySteps struct {
 	until    int64
 }
 
-// withOverrides goes straight on to next while the zone has no block and no zone-wide override.
+// withOverrides goes straight on to next while the zone has no overrides but blocks of addresses and ranges,
+// which the steps within look after.
 func withOverrides(e *engine, next step) step {
 	if e.list == nil {
 		return next
+	}
+	if !e.policy.Shadow {
+		e.blocks = newBlockCheck(e)
 	}
 	o, inUse := &overlay{engine: e, plain: next}, e.list.InUse
 	none := &overlaySteps{outdated: make(chan bool, 1)}
@@ -80,11 +83,8 @@ func rebuild(o *overlay, v *visit) *overlaySteps {
 	if limits.Shadow || limits.Sizes != nil {
 		steps = stepsUnder(o, limits)
 	}
-	if !e.policy.Shadow {
-		if o.check == nil {
-			o.check = newBlockCheck(e)
-		}
-		steps = withBlocks(e, o.check, edition, steps)
+	if e.blocks != nil {
+		steps = withBlocks(e.blocks, edition, steps)
 	}
 	s := &overlaySteps{steps: steps, outdated: edition.Outdated, until: limits.Until}
 	o.current.Store(s)
@@ -117,14 +117,10 @@ func startShadow(e *engine) *engine {
 	if started := startedShadow(e); started != nil {
 		return started
 	}
-	p := new(policy.Policy)
-	*p = *e.policy
-	p.Shadow = true
-	r, _ := rules.New(p) // These limits have been prepared before.
 	shadow := new(engine)
 	*shadow = *e
 	shadow.standsIn = true
-	useRules(shadow, r)
+	useRules(shadow, rules.InShadow(e.rules))
 	e.shadow.Store(shadow)
 	return shadow
 }

@@ -20,12 +20,20 @@ func withPreflightBans(e *engine, next step) step {
 	return func(d *Decision) {
 		r := d.visit.request
 		if missed := rules.BansMissed(e.rules, r); missed != nil && !identity.IsExempt(e.rules.Network, r) {
-			if a := peek(d, peeks, missed); a == nil || refuseIfBarred(d, a) {
+			if stopPreflight(d, peeks, missed) {
 				return
 			}
 		}
 		next(d)
 	}
+}
+
+func stopPreflight(d *Decision, peeks *store.PeekCache, missed *rules.Selection) bool {
+	if stopBlockedAddress(d) {
+		return true
+	}
+	a := peek(d, peeks, missed)
+	return a == nil || refuseIfBarred(d, a)
 }
 
 // peek returns where the request stands with some limits, and charges nothing. If a key is

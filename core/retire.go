@@ -3,7 +3,6 @@ package core
 import (
 	"time"
 
-	"github.com/peakquota/peakquota/core/internal/blocks"
 	"github.com/peakquota/peakquota/core/internal/panics"
 )
 
@@ -48,7 +47,7 @@ func (r *registry) retire(ref *engineRef) {
 	if ref.conn == nil {
 		return
 	}
-	blocks.Unwatch(ref.conn.watcher, ref.engine.zone)
+	unwatchBlocks(ref.engine)
 	ref.reporter.Close()
 	if r.releaseConnection(ref.conn) {
 		ref.conn.conn.Close()

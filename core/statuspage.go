@@ -43,6 +43,9 @@ func asksFor(path string, r *Request) bool {
 }
 
 func answerStatus(page *statusPage, d *Decision) {
+	if stopBlockedAddress(d) {
+		return
+	}
 	e, r := d.visit.engine, d.visit.request
 	plan, selection := rules.SelectPlan(e.rules, r, page.limits.Shown|page.limits.Barring)
 	if identity.IsExempt(e.rules.Network, r) {

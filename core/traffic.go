@@ -32,10 +32,16 @@ func withExemption(e *engine, next step) step {
 	network := e.rules.Network
 	return func(d *Decision) {
 		if identity.IsExempt(network, d.visit.request) {
-			exempt(d)
+			exemptUnlessBlocked(d)
 		} else {
 			next(d)
 		}
+	}
+}
+
+func exemptUnlessBlocked(d *Decision) {
+	if !stopBlockedAddress(d) {
+		exempt(d)
 	}
 }
 

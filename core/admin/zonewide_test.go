@@ -220,6 +220,38 @@ func TestRangesBlockExactlyTheirAddresses(t *testing.T) {
 	expect(t, "both outcomes occur", blocked > 200 && blocked < 800, true)
 }
 
+func TestNothingLetsABlockedAddressPass(t *testing.T) {
+	t.Parallel()
+	on := connect(t, redis8.start(t))
+	const limits = `"key": "header:K", "plans": "free,pro", "plan": "header:P", "limits": {"m": {"window": "99/1h", "ban": "1h", "sizes": "pro=999"}}`
+	for name, c := range map[string]struct{ zone, request string }{
+		"a limit":           {limits, "GET / | K: a"},
+		"a long key":        {limits, "GET / | K: " + strings.Repeat("a", 300)},
+		"two keys":          {limits, "GET / | K: a | K: b"},
+		"two plans":         {limits, "GET / | P: free | P: pro"},
+		"no limit":          {elsewhere, "GET /"},
+		"an exempt address": {limits + `, "exempt": "192.0.2.1"`, "GET /"},
+		"the status page":   {limits + `, "status_path": "/s"`, "GET /s"},
+		"a preflight":       {limits + `, "cors": "https://a.example"`, "OPTIONS / | Origin: https://a.example | Access-Control-Request-Method: GET"},
+	} {
+		for _, client := range []string{"ip:192.0.2.0/24", "ip:192.0.2.1"} {
+			t.Run(name+" from "+client, func(t *testing.T) {
+				r := newRig(t, on, c.zone)
+				r.give("all", time.Second, shadow)
+				r.play(c.request + " => 200")
+				r.give(client, time.Hour, block)
+				for _, meanwhile := range []admin.Override{size("m", 5), shadow, closed("/other")} {
+					r.play("2 x " + c.request + " => 429 | Body: This client is blocked")
+					r.give("all", time.Hour, meanwhile)
+				}
+				must(r.admin().LiftOverride(must(r.admin().NamedClient(client)), block))
+				r.pass(time.Second)
+				r.play(c.request + " => 200")
+			})
+		}
+	}
+}
+
 func TestARangeKeepsToItsFamily(t *testing.T) {
 	r, _ := newRedisRig(t, elsewhere+`, "skip": "/healthz"`)
 	r.play("GET / | From: [2001:db8::1]:1 => 200")

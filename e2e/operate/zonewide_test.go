@@ -199,7 +199,9 @@ func TestZoneWideOverrides(t *testing.T) {
 		c.ok(t, "override", "outage", "--all", "hour=50", "--for", "1h")
 		c.ok(t, "override", "outage", "--ip", "127.0.5.0/24", "--block")
 		c.ok(t, "override", "outage", "--all", "--path", "/outage/long", "--block", "--for", "1h")
-		proxies.awaitOverrides(t, "outage", "path", 1)
+		c.ok(t, "override", "outage", "--all", "--path", "/outage/short", "--block", "--for", "6s")
+		ends := time.Now().Add(6 * time.Second)
+		proxies.awaitOverrides(t, "outage", "path", 2)
 		server.Kill()
 		routes[4].Zones[0].RedisBlock["timeout"] = "4s" // The zone gets a new connection.
 		for _, p := range proxies {
@@ -208,5 +210,7 @@ func TestZoneWideOverrides(t *testing.T) {
 		proxies.expectEach(t, withKey("outage", secret), 200, "X-Ratelimit-Limit: 50")
 		proxies.expectEach(t, withKey("outage/long", secret), 429, "This path is closed")
 		proxies.expectEach(t, sentFrom("outage", "127.0.5.1"), 429, "This client is blocked")
+		time.Sleep(time.Until(ends)) // A test cannot set a proxy's clock.
+		proxies.expectEach(t, withKey("outage/short", secret), 200)
 	})
 }

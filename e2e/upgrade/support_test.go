@@ -15,6 +15,7 @@ import (
 	"github.com/peakquota/peakquota/core/redisconn"
 	"github.com/peakquota/peakquota/goredis"
 	"github.com/peakquota/peakquota/internal/cli/live"
+	"github.com/peakquota/peakquota/internal/cli/support"
 	"github.com/peakquota/peakquota/internal/testbed"
 	"github.com/peakquota/peakquota/internal/testbed/proxytest"
 	"github.com/peakquota/peakquota/internal/testbed/redistest"
@@ -26,6 +27,7 @@ type mixedFleet struct {
 	oldTool      func(t *testing.T, args ...string) string
 	admin        *admin.Admin
 	usage        *usage.Reader
+	redis        *live.Redis
 }
 
 func TestBothReleasesShareOverridesAndUsage(t *testing.T) {
@@ -49,6 +51,7 @@ func TestBothReleasesShareOverridesAndUsage(t *testing.T) {
 		oldTool: buildReleasedTool(t, source, server.URL()),
 		admin:   admin.New(succeed(policy.Decode(`{"zone": "api", "limits": {"w": {"window": "100000/1h"}}}`)), config, conn),
 		usage:   usage.NewReader(config, conn),
+		redis:   live.NewRedis(config, conn),
 	}
 	testbed.Eventually(t, patience, "the zone to be published", func() bool { return succeed(f.usage.Presence("api")).Last != "" })
 	t.Run("overrides", f.testOverrides)
@@ -58,16 +61,17 @@ func TestBothReleasesShareOverridesAndUsage(t *testing.T) {
 }
 
 func (f *mixedFleet) testZoneWide(t *testing.T) {
-	succeed(f.admin.SetOverrides(f.admin.Everyone(), []admin.Override{{Block: true, Path: "/api/closed"}}, time.Hour))
+	testbed.Eventually(t, patience, "both replicas", func() bool { return len(succeed(f.usage.Presence("api")).Live) == 2 })
+	var warnings strings.Builder
+	desk := succeed(support.Open(f.redis, "api", &warnings))
+	succeed(desk.Set(support.Who{By: support.ByAll}, support.Closing([]string{"/api/closed"}), support.Terms{For: time.Hour}))
+	if got := warnings.String(); !strings.Contains(got, "older release") || strings.Count(got, "/") != 1 || !strings.Contains(got, fmt.Sprint("/", f.old.PID(), ".")) {
+		t.Errorf("want a warning of the process %d alone, got %q", f.old.PID(), got)
+	}
 	closed := proxytest.Request{Path: "/api/closed"}
 	testbed.Eventually(t, patience, "the path to be closed", func() bool { return f.current.Do(t, closed).Status == 429 })
 	if got := f.old.Do(t, closed).Status; got != 200 {
 		t.Errorf("the old replica answers %d", got)
-	}
-	testbed.Eventually(t, patience, "both replicas", func() bool { return len(succeed(f.usage.Presence("api")).Live) == 2 })
-	ignoring := succeed(live.NewZone("api", succeed(f.usage.Presence("api")))).IgnoringZoneWide
-	if len(ignoring) != 1 || !strings.HasSuffix(ignoring[0], fmt.Sprint("/", f.old.PID())) {
-		t.Errorf("the replicas that ignore it are %v, want the one with the process %d", ignoring, f.old.PID())
 	}
 }
 

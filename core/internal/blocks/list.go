@@ -21,11 +21,15 @@ import (
 
 // A List is the blocked clients and the zone-wide overrides of one zone. It is safe for concurrent use.
 type List struct {
-	// InUse is empty while the list is known to be, and a request need not ask. Others only take
-	// its length, which under Yaegi costs much less than an atomic load.
+	// InUse is empty while the list is known to have nothing but addresses and ranges, and a request need
+	// not ask. Others only take its length, which under Yaegi costs much less than an atomic load.
 	InUse chan bool
 
-	witness Witness
+	// Screening is empty while it has no blocks of those either.
+	Screening chan bool
+
+	witness  Witness
+	hasBlock func(client string) bool
 
 	loading  context.Context
 	isLoaded context.CancelFunc
@@ -34,6 +38,8 @@ type List struct {
 	until   map[string]int64 // by client
 	keys    int              // how many of those are keys, and not addresses
 	edition *Edition
+	screen  *identity.Screen
+	rings   map[*identity.Keyring]int // how often each is attached
 
 	replacing sync.Mutex // held while the zone-wide overrides are read
 	version   string     // of those
@@ -41,11 +47,10 @@ type List struct {
 
 // An Edition says what a request has to be checked for. It must not be changed.
 type Edition struct {
-	// Outdated gets a value when there is a newer edition. Until then, no other client gets a block.
-	Outdated chan bool
+	Outdated chan bool // gets a value when there is a newer edition
 
-	ZoneWide                    *zonewide.Set
-	BlocksKeys, BlocksAddresses bool
+	ZoneWide   *zonewide.Set
+	BlocksKeys bool
 }
 
 // A Witness is told of the other overrides in each record that is read, and of when the reading began.
@@ -65,7 +70,12 @@ func NewList(w *Watcher, witness Witness) *List {
 	inUse := make(chan bool, 1)
 	inUse <- true
 	edition := &Edition{Outdated: make(chan bool, 1), ZoneWide: zonewide.NewSet(nil)}
-	return &List{InUse: inUse, edition: edition, witness: witness, loading: loading, isLoaded: isLoaded, until: map[string]int64{}}
+	l := &List{
+		InUse: inUse, Screening: make(chan bool, 1), witness: witness, loading: loading, isLoaded: isLoaded,
+		until: map[string]int64{}, edition: edition, rings: map[*identity.Keyring]int{},
+	}
+	l.hasBlock = func(client string) bool { return hasBlock(l, client) }
+	return l
 }
 
 // Current returns the list's edition, once it has been read.
@@ -96,19 +106,43 @@ func Until(l *List, clients []string) int64 {
 	return latest
 }
 
-// Has reports whether a client has a block, which may have expired.
-func Has(l *List, client string) bool {
+// Screen returns nil while no address or range is blocked.
+func Screen(l *List) *identity.Screen {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.screen
+}
+
+func hasBlock(l *List, client string) bool {
 	l.mu.RLock()
 	end := l.until[client]
 	l.mu.RUnlock()
 	return end > 0
 }
 
+// Attach has a keyring's names say which addresses are suspect, until Detach has been called as often.
+func Attach(l *List, ring *identity.Keyring) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.rings[ring]++
+	identity.UseScreen(ring, l.screen)
+}
+
+// Detach undoes Attach.
+func Detach(l *List, ring *identity.Keyring) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.rings[ring]--
+	if l.rings[ring] == 0 {
+		delete(l.rings, ring)
+	}
+}
+
 // update takes what some clients' records say. An end of 0 is no block.
 func update(l *List, ends map[string]int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	added := false
+	added := false // an address
 	for client, end := range ends {
 		change := 0
 		if l.until[client] > 0 {
@@ -122,11 +156,15 @@ func update(l *List, ends map[string]int64) {
 		}
 		if strings.HasPrefix(client, identity.FingerprintPrefix) {
 			l.keys += change
+		} else if change > 0 {
+			added = true
 		}
-		added = added || change > 0
 	}
-	if added || l.edition.BlocksKeys != (l.keys > 0) || l.edition.BlocksAddresses != (len(l.until) > l.keys) {
+	if l.edition.BlocksKeys != (l.keys > 0) {
 		publish(l, l.edition.ZoneWide)
+	}
+	if added || l.screen != nil && l.screen.HasBlock != nil && len(l.until) == l.keys {
+		rescreen(l)
 	}
 	updateInUse(l)
 }
@@ -135,21 +173,41 @@ func setZoneWide(l *List, set *zonewide.Set) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	publish(l, set)
+	rescreen(l)
 	updateInUse(l)
 }
 
 // publish starts a new edition. The lock is held.
 func publish(l *List, set *zonewide.Set) {
 	l.edition.Outdated <- true
-	l.edition = &Edition{Outdated: make(chan bool, 1), ZoneWide: set, BlocksKeys: l.keys > 0, BlocksAddresses: len(l.until) > l.keys}
+	l.edition = &Edition{Outdated: make(chan bool, 1), ZoneWide: set, BlocksKeys: l.keys > 0}
+}
+
+// rescreen has every address looked at again. The lock is held.
+func rescreen(l *List) {
+	set := l.edition.ZoneWide
+	l.screen = nil
+	if len(l.until) > l.keys {
+		l.screen = &identity.Screen{Ranges: set.Ranges, HasBlock: l.hasBlock}
+	} else if set.BlocksRanges {
+		l.screen = &identity.Screen{Ranges: set.Ranges}
+	}
+	setFlag(l.Screening, l.screen != nil)
+	for ring := range l.rings {
+		identity.UseScreen(ring, l.screen)
+	}
 }
 
 // updateInUse is called with the lock held.
 func updateInUse(l *List) {
-	if wanted := len(l.until) > 0 || len(l.edition.ZoneWide.Overrides) > 0 || l.loading.Err() == nil; wanted && len(l.InUse) == 0 {
-		l.InUse <- true
-	} else if !wanted && len(l.InUse) > 0 {
-		<-l.InUse
+	setFlag(l.InUse, l.edition.BlocksKeys || l.edition.ZoneWide.BeyondRanges || l.loading.Err() == nil)
+}
+
+func setFlag(flag chan bool, wanted bool) {
+	if wanted && len(flag) == 0 {
+		flag <- true
+	} else if !wanted && len(flag) > 0 {
+		<-flag
 	}
 }
 

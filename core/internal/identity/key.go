@@ -56,7 +56,7 @@ type Keyring struct {
 
 // NewKeyring returns an empty Keyring.
 func NewKeyring(n *Network) *Keyring {
-	return &Keyring{network: n, keys: map[string]*Key{}, memo: &memo{names: map[string]*Names{}}}
+	return &Keyring{network: n, keys: map[string]*Key{}, memo: &memo{network: n, names: map[string]*Names{}}}
 }
 
 // Key returns the Key for a setting.

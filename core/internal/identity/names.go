@@ -26,6 +26,9 @@ type Names struct {
 	// Ambiguous is set if a key can be read in two ways. That key names the request's
 	// address, and [Ambiguity] says why. It is also set while a token [AwaitsKeys].
 	Ambiguous bool
+
+	Suspect bool // the ring's [Screen] says so of the address
+	Unusual bool // Ambiguous or Suspect
 }
 
 // A Namer returns the names of a request under a list of keys.
@@ -141,27 +144,34 @@ func clientOf(k *Key, r *Request, names *Names) string {
 	client, _, err := search(k, r)
 	if err != nil || r.fault.awaitsKeys {
 		names.Ambiguous = true
+		names.Unusual = true
 	}
 	return client
 }
 
 // A memo holds the names of a zone's recent clients, by their raw keys and addresses.
 type memo struct {
-	mu    sync.RWMutex
-	names map[string]*Names
+	network *Network
+
+	mu     sync.RWMutex
+	names  map[string]*Names
+	screen *Screen // nil while no address is suspect
 }
 
-// remember starts afresh when the memo is full. The clients that matter are soon back in it.
-// A peer's raw text lacks its last digits, so it names the peer only if those were a port.
+// remember screens new names, and keeps them. It starts afresh when the memo is full. The clients that matter
+// are soon back in it. A peer's raw text lacks its last digits, so it names the peer only if those were a port.
 func remember(m *memo, raw string, names *Names, r *Request) {
-	if len(raw) > maxRawLength || r.Address == "" && peerOf(r.HTTP.RemoteAddr) == r.HTTP.RemoteAddr {
-		return
-	}
 	m.mu.Lock()
 	if len(m.names) >= maxRemembered {
 		m.names = map[string]*Names{}
 	}
-	m.names[raw] = names
+	into := m.names
+	if m.screen != nil {
+		into = screen(m, names, r)
+	}
+	if len(raw) <= maxRawLength && (r.Address != "" || peerOf(r.HTTP.RemoteAddr) != r.HTTP.RemoteAddr) {
+		into[raw] = names
+	}
 	m.mu.Unlock()
 }
 

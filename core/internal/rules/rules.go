@@ -25,6 +25,7 @@ type Rules struct {
 	Policy   *policy.Policy
 	Limits   []*Limit
 	Network  *identity.Network
+	Keyring  *identity.Keyring
 	Key      *identity.Key // the zone's
 	Calendar *Calendar
 	All      *Selection // of every limit
@@ -34,7 +35,6 @@ type Rules struct {
 
 	Priorities Priorities // nil if the policy has none
 
-	keyring      *identity.Keyring
 	plan         *identity.Part    // where it is read; nil without plans
 	planMatters  bool              // whether a limit depends on the plan
 	planEnforced bool              // whether a limit that can refuse depends on it
@@ -84,8 +84,21 @@ func New(p *policy.Policy) (*Rules, error) {
 	network := identity.NewNetwork(p)
 	keys := identity.NewKeyring(network)
 	keys.NotesOrigin = p.Capacity != nil
+	return prepare(p, network, keys)
+}
+
+// InShadow returns the rules of r's policy with "shadow" set. They share r's keys.
+func InShadow(r *Rules) *Rules {
+	p := new(policy.Policy)
+	*p = *r.Policy
+	p.Shadow = true
+	shadow, _ := prepare(p, r.Network, r.Keyring) // These limits have been prepared before.
+	return shadow
+}
+
+func prepare(p *policy.Policy, network *identity.Network, keys *identity.Keyring) (*Rules, error) {
 	r := &Rules{
-		Policy: p, Network: network, Key: keys.Key(p.Key), keyring: keys, mu: new(sync.RWMutex),
+		Policy: p, Network: network, Key: keys.Key(p.Key), Keyring: keys, mu: new(sync.RWMutex),
 		byPlan: map[string]uint32{}, byMethod: map[string]uint32{}, selections: map[int64]*Selection{},
 	}
 	for _, plan := range p.Plans {
@@ -123,7 +136,7 @@ func New(p *policy.Policy) (*Rules, error) {
 }
 
 func addLimit(r *Rules, setting *policy.Limit, origin *Limit) error {
-	index, key := len(r.Limits), r.keyring.Key(setting.Key)
+	index, key := len(r.Limits), r.Keyring.Key(setting.Key)
 	kind, err := kinds.Lookup(setting.Kind)
 	if err != nil {
 		return err

@@ -72,7 +72,7 @@ func newSelection(r *Rules, mask uint32, cost int64) *Selection {
 	}
 	sort.SliceStable(s.Keys, func(i, j int) bool { return s.Keys[i].Scope < s.Keys[j].Scope })
 
-	s.Names = r.keyring.Namer(s.Keys, r.Key)
+	s.Names = r.Keyring.Namer(s.Keys, r.Key)
 	s.Unconditional = s.Mask != 0 && s.Optional == 0
 	s.KeyEnforced = make([]bool, len(s.Keys))
 	for _, l := range s.Limits {

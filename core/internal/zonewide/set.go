@@ -16,6 +16,7 @@ type Set struct {
 	FirstEnd  int64 // of any of them
 
 	Ranges       *identity.NamedRanges // by their names as clients
+	BeyondRanges bool                  // it has overrides of other kinds than the next
 	BlocksRanges bool                  // on every path
 
 	// Suspect has the paths on which a request may meet a block, other than that of a whole range.
@@ -64,6 +65,7 @@ func NewSet(overrides []*Override) *Set {
 		s.closed[client] = rules.NewClosedPaths(closed[client])
 	}
 	s.Suspect = rules.NewClosedPaths(suspect)
+	s.BeyondRanges = s.Suspect != nil || s.ofLimits != nil
 	s.NamesRanges = len(ranges) > 0
 	s.Ranges = identity.NewNamedRanges(ranges)
 	return s

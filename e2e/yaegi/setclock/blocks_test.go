@@ -12,7 +12,7 @@ import (
 	"github.com/peakquota/peakquota/internal/testbed/redistest"
 )
 
-// budgetForBlocks is what a request may allocate on top, while others in its zone are blocked.
+// budgetForBlocks is what a request may allocate on top, while a key in its zone is blocked.
 const budgetForBlocks = 140
 
 func TestManyBlocksLoadAndCostOthersLittle(t *testing.T) {
@@ -27,6 +27,8 @@ func TestManyBlocksLoadAndCostOthersLittle(t *testing.T) {
 		client := "ip:" + strings.TrimSuffix(r.RemoteAddr, ":40000")
 		index, pairs = index+entry("i"+client), append(pairs, "peakquota:blocks:"+client, "\x01"+entry("!override:block"))
 	}
+	const key = "key:dce2548755420ffcc7240f0cef72390e"
+	index, pairs = index+entry("i"+key), append(pairs, "peakquota:blocks:"+key, "\x01"+entry("!override:block"))
 	server.Do(append(pairs, "peakquota:blocks:overrides", index)...)
 
 	withSetClock(t, func(t *testing.T, r *rig) {

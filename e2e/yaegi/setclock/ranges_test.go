@@ -9,9 +9,11 @@ import (
 	"github.com/peakquota/peakquota/internal/testbed/redistest"
 )
 
-// budgetForRanges is what a request may allocate on top, while other addresses are blocked. It is
-// the same for any number of ranges. e2e/bench measures what it means for throughput.
-const budgetForRanges = 65
+// These are what a request may allocate on top, while other addresses and ranges are blocked.
+const (
+	budgetForRanges            = 5
+	budgetForRangesOfNewClient = 220
+)
 
 func TestAThousandRangesCostOthersLittle(t *testing.T) {
 	const sample = 64
@@ -34,8 +36,8 @@ func TestAThousandRangesCostOthersLittle(t *testing.T) {
 		send(t, limiter, 1, newClients(sample, 1))
 		first := allocations(t, limiter, 1, others) - allocations(t, plain, 1, others)
 		extra := allocations(t, limiter, 1, others) - allocations(t, plain, 1, others)
-		if t.Logf("the ranges cost a request %.0f allocations, and an address's first request %.0f", extra, first); extra > budgetForRanges {
-			t.Errorf("that is over the budget of %d", budgetForRanges)
+		if t.Logf("the ranges cost a request %.0f allocations, and a client's first request %.0f", extra, first); extra > budgetForRanges || first > budgetForRangesOfNewClient {
+			t.Errorf("the budgets are %d and %d", budgetForRanges, budgetForRangesOfNewClient)
 		}
 	})
 }

@@ -56,6 +56,25 @@ func TestFilesAsSpreadsheetsSaveThem(t *testing.T) {
 	}
 }
 
+func TestRowsForManyClients(t *testing.T) {
+	const exported = header + "all,/a%2Cb/*,block,2027-12-30T23:00:00Z,\nall,,shadow,2027-12-30T23:00:00Z,\nplan:pro,minute,0,2027-12-30T23:00:00Z,\n" +
+		"ip:203.0.113.0/24,,block,2027-12-30T23:00:00Z,\n"
+	typed := strings.NewReplacer("ip:", "", "shadow", " Shadow").Replace(exported)
+	f, err := overridecsv.Read(strings.NewReader(typed), amsterdam)
+	if err != nil || string(overridecsv.Format(f.Overrides)) != exported {
+		t.Errorf("got %+v, %v", f, err)
+	}
+	for text, want := range map[string]string{
+		header + "all,/search,5,2027-12-31,":                             "a path can only be closed",
+		header + "all,minute,shadow,2027-12-31,":                         "leave the limit empty",
+		"client,limit,size,expires,path\n192.0.2.1,,block,2027-12-31,/a": "write it in the column limit",
+	} {
+		if got := read(text); !strings.Contains(got, want) {
+			t.Errorf("%s: got %q, want %q", text, got, want)
+		}
+	}
+}
+
 func TestOneDateSettlesTheOrderOfTheOthers(t *testing.T) {
 	for other, want := range map[string]string{"13/1/2027": "2027-02-01", "1/13/2027": "2027-01-02"} {
 		if got := read(header + "global,m,5,1/2/2027 12:00\nglobal,m,5," + other); !strings.HasPrefix(got, "global m=5 "+want) {

@@ -180,7 +180,7 @@ func (t *table) override(r row, dates dateReader) (admin.Override, error) {
 	size := strings.ToLower(t.cell(r, "size"))
 	o.Block, o.Unlimited, o.Shadow = size == block || size == "blocked", size == unlimited, size == shadow
 	if strings.HasPrefix(o.Limit, "/") || strings.HasPrefix(o.Limit, "*") {
-		o.Path, o.Limit = o.Limit, ""
+		o.Path, o.Limit = t.cell(r, "limit"), ""
 	}
 	var err error
 	switch {

@@ -45,8 +45,8 @@ func sizeEffects(l *policy.Limit, plans []string, before []admin.Override, o adm
 		plans = []string{plan}
 	} else if len(l.Plans) > 0 {
 		plans = l.Plans
-	} else if len(plans) == 0 {
-		plans = []string{""}
+	} else if len(plans) == 0 || len(l.Sizes) == 0 && !slices.ContainsFunc(before, func(b admin.Override) bool { return b.Limit == l.Name && b.Client != o.Client }) {
+		plans = []string{""} // They all have one size.
 	}
 
 	var said []string
