@@ -1,5 +1,5 @@
-// Package browsertest runs Chromium with a page on each of some origins, and lets a test call
-// fetch from those pages. Every host name under .test is 127.0.0.1, and no other resolves.
+// Package browsertest runs Chromium. A test can call fetch from a [Page] on each of some origins, or
+// drive a [Tab]. Every host name under .test or .localhost is 127.0.0.1, and no other resolves.
 package browsertest
 
 import (
@@ -106,6 +106,11 @@ func Open(t testing.TB, pages ...*Page) {
 // Visit shows a URL in a Chromium of its own, until the test ends.
 func Visit(t testing.TB, url string) {
 	t.Helper()
+	testbed.Start(t, chromium(t, url))
+}
+
+func chromium(t testing.TB, args ...string) *exec.Cmd {
+	t.Helper()
 	// Chromium's children may still write here as they are killed, which t.TempDir would report.
 	home, err := os.MkdirTemp("", "chromium")
 	if err != nil {
@@ -115,9 +120,10 @@ func Visit(t testing.TB, url string) {
 	cmd := exec.Command(testbed.Program(t, "chromium"), "--headless", "--user-data-dir="+home,
 		"--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", // as needed in a container
 		"--disable-background-networking", "--disable-component-update", "--no-proxy-server",
-		"--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND", url)
+		"--host-resolver-rules=MAP *.test 127.0.0.1, MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND")
+	cmd.Args = append(cmd.Args, args...)
 	cmd.Env = append(os.Environ(), "HOME="+home, "TMPDIR="+home)
-	testbed.Start(t, cmd)
+	return cmd
 }
 
 // Fetch makes a call from the page. It skips the test if Chromium is not installed.
