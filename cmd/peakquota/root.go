@@ -53,7 +53,7 @@ there. Give it the same Redis URL, with --redis or PEAKQUOTA_REDIS.`,
 		&cobra.Group{ID: liveGroup, Title: "Commands for running zones (these need Redis):"},
 		&cobra.Group{ID: offlineGroup, Title: "Commands for configurations and access logs:"},
 	)
-	addGroup(root, liveGroup, zonesCommand(), topCommand(), usageCommand(),
+	addGroup(root, liveGroup, zonesCommand(), topCommand(), usageCommand(), uiCommand(),
 		inspectCommand(), resetCommand(), overrideCommand(), doctorCommand())
 	addGroup(root, offlineGroup, checkCommand(), simulateCommand(), suggestCommand())
 	root.AddCommand(versionCommand())

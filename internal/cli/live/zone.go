@@ -34,7 +34,7 @@ type Variant struct {
 
 // Zone loads a zone that must exist.
 func (r *Redis) Zone(name string) (*Zone, error) {
-	z, err := r.findZone(name)
+	z, err := r.FindZone(name)
 	if z != nil || err != nil {
 		return z, err
 	}
@@ -61,7 +61,7 @@ func (r *Redis) Zones() ([]*Zone, error) {
 	}
 	var zones []*Zone
 	for _, name := range names {
-		z, err := r.findZone(name)
+		z, err := r.FindZone(name)
 		if err != nil {
 			return nil, err
 		}
@@ -72,8 +72,8 @@ func (r *Redis) Zones() ([]*Zone, error) {
 	return zones, nil
 }
 
-// findZone returns nil for a zone that is unknown.
-func (r *Redis) findZone(name string) (*Zone, error) {
+// FindZone returns nil for a zone that is unknown.
+func (r *Redis) FindZone(name string) (*Zone, error) {
 	presence, err := r.Usage.Presence(name)
 	if err != nil {
 		return nil, err

@@ -41,6 +41,9 @@ type Load struct {
 	Clients []Client
 	Routes  []Route
 
+	Refusals    int64  // of all clients, without the shed requests
+	MostRefused Client // it need not be among the heaviest
+
 	Requests       int64 // of all clients
 	BackendSeconds float64
 
@@ -62,9 +65,16 @@ func Heaviest(r *live.Redis, z *live.Zone, last time.Duration, limit int) (*Load
 	if load.ByTime {
 		rank = ByTime
 	}
-	load.Clients = rank.clients(clientsOf(ranking), nil, limit)
+	clients := clientsOf(ranking)
+	load.Clients = rank.clients(clients, nil, limit)
 	load.Routes = ByTime.routes(routesOf(ranking), nil, limit)
 	_ = addNotes(r.Admin(z), load.Clients) // The list is useful without them.
+
+	refusals := func(c Client) float64 { return float64(c.Refused - c.Shed) }
+	if first := heaviest(clients, nil, refusals, ByRequests.ofClient, 1); len(first) > 0 {
+		_ = addNotes(r.Admin(z), first)
+		load.MostRefused, load.Refusals = first[0], ranking.Requests.Total.Refused-ranking.Shed.Total.Refused
+	}
 	return load, nil
 }
 
