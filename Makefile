@@ -9,7 +9,7 @@ help:
 	@echo 'make cli          build bin/peakquota'
 	@echo 'make run          serve the demo API through Caddy (PORT=8080, REDIS_URL=...)'
 	@echo 'make run-traefik  serve it through Traefik'
-	@echo 'make rush         show an overloaded API without and with capacity auto'
+	@echo 'make rush         show an overloaded API without and with capacity auto (UI=1 serves the page too)'
 	@echo 'make test         run the tests (TESTS=./..., TESTFLAGS=...)'
 	@echo 'make lint         run golangci-lint and actionlint'
 	@echo 'make bench        measure both proxies, their speed and the rush (BENCHFLAGS=...)'
@@ -30,8 +30,13 @@ run: caddy
 run-traefik:
 	@exec scripts/run-traefik.sh
 
+# The page needs a Redis. Without REDIS_URL, the demo starts one of its own.
 rush:
+ifeq ($(filter-out 0,$(UI)),)
 	@go run ./examples/rush
+else
+	@$(if $(value REDIS_URL),,redis=$$(scripts/tools.sh redis-server) && )go run ./examples/rush -ui -redis-server "$$redis"
+endif
 
 test:
 	@TESTS='$(TESTS)' scripts/test.sh $(TESTFLAGS)

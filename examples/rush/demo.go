@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/peakquota/peakquota/core/redisconn"
 	"github.com/peakquota/peakquota/internal/testbed/rush"
 )
 
@@ -12,6 +13,7 @@ import (
 type demo struct {
 	out          io.Writer
 	heavy, crowd rush.Scenario
+	redis        *redisconn.Config // nil unless the page is served
 }
 
 // crowdLoad is how many times the API's capacity the crowd asks for.
@@ -57,7 +59,7 @@ func (d demo) show(ctx context.Context) (err error) {
 
 // showHeavy plays the heavy users' rush through a zone with the given config, and prints a line each second.
 func (d demo) showHeavy(ctx context.Context, title, config string) (result, error) {
-	s, err := start(ctx, d.heavy, config)
+	s, err := d.start(ctx, d.heavy, config)
 	if err != nil {
 		return result{}, err
 	}
@@ -75,12 +77,12 @@ func (d demo) showHeavy(ctx context.Context, title, config string) (result, erro
 
 // showCrowd plays the crowd through both zones at once, each with a backend of its own.
 func (d demo) showCrowd(ctx context.Context) (before, after result, err error) {
-	left, err := start(ctx, d.crowd, limitsOnly)
+	left, err := d.start(ctx, d.crowd, limitsOnly)
 	if err != nil {
 		return before, after, err
 	}
 	defer left.close()
-	right, err := start(ctx, d.crowd, withCapacity)
+	right, err := d.start(ctx, d.crowd, withCapacity)
 	if err != nil {
 		return before, after, err
 	}

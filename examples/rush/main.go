@@ -3,12 +3,16 @@
 //
 // peakquota runs inside this process as a Go library, so nothing else has to be
 // installed. `make bench` plays the same rushes through real Caddy and Traefik.
+// `make rush UI=1` also serves the page of `peakquota ui`, which needs a Redis.
 package main
 
 import (
 	"context"
+	"flag"
 	"log"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 )
 
@@ -20,7 +24,19 @@ const (
 )
 
 func main() {
-	if err := newDemo(os.Stdout, 4*time.Second, 15*time.Second, 24*time.Second).show(context.Background()); err != nil {
+	withPage := flag.Bool("ui", false, "serve the page of peakquota ui, from the Redis at REDIS_URL")
+	redisServer := flag.String("redis-server", "redis-server", "the `program` that -ui starts if REDIS_URL is not set")
+	flag.Parse()
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+
+	d := newDemo(os.Stdout, 4*time.Second, 15*time.Second, 24*time.Second)
+	var err error
+	if *withPage {
+		err = d.showWithPage(ctx, os.Getenv("REDIS_URL"), *redisServer)
+	} else {
+		err = d.show(ctx)
+	}
+	if err != nil && ctx.Err() == nil {
 		log.Fatal(err)
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/peakquota/peakquota/core"
 	"github.com/peakquota/peakquota/core/policy"
+	"github.com/peakquota/peakquota/goredis"
 	"github.com/peakquota/peakquota/internal/testbed/rush"
 )
 
@@ -26,15 +27,12 @@ type setup struct {
 }
 
 // start plays a scenario in the background, through a zone with the given config.
-func start(ctx context.Context, scenario rush.Scenario, config string) (*setup, error) {
-	p, err := policy.Decode(config)
+func (d demo) start(ctx context.Context, scenario rush.Scenario, config string) (*setup, error) {
+	zone, err := d.openZone(config)
 	if err != nil {
 		return nil, err
 	}
-	s := &setup{backend: new(rush.Backend)}
-	if s.zone, err = core.Open(p, core.Options{Log: slog.New(slog.DiscardHandler)}); err != nil {
-		return nil, err
-	}
+	s := &setup{zone: zone, backend: new(rush.Backend)}
 	s.api = httptest.NewServer(s.backend)
 	s.proxy = httptest.NewServer(s.zone.Handler(reverseProxy(s.api.Listener.Addr())))
 	if s.run, err = scenario.Start(ctx, s.backend, s.proxy.Listener.Addr().(*net.TCPAddr).Port); err != nil {
@@ -42,6 +40,15 @@ func start(ctx context.Context, scenario rush.Scenario, config string) (*setup, 
 		return nil, err
 	}
 	return s, nil
+}
+
+func (d demo) openZone(config string) (*core.Zone, error) {
+	p, err := policy.Decode(config)
+	if err != nil {
+		return nil, err
+	}
+	p.Redis = d.redis
+	return core.Open(p, core.Options{Dial: goredis.Dial, Log: slog.New(slog.DiscardHandler)})
 }
 
 func (s *setup) result(from, to time.Duration) result {
