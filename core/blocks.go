@@ -105,13 +105,13 @@ func withClosedPaths(c *blockCheck, set *zonewide.Set, next step) step {
 
 // hidesClient returns why a request could hide a key or a plan that the set names, or nil.
 func hidesClient(c *blockCheck, set *zonewide.Set, v *visit) error {
-	if _, err := identity.Carried(c.carrier, v.request); err != nil && set.NamesKeys {
-		return err
+	var err error
+	if set.NamesKeys {
+		_, err = identity.Carried(c.carrier, v.request)
 	}
-	if !set.NamesPlans {
-		return nil
+	if set.NamesPlans && err == nil {
+		_, err = rules.PlanOf(v.engine.rules, v.request)
 	}
-	_, err := rules.PlanOf(v.engine.rules, v.request)
 	return err
 }
 

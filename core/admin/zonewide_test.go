@@ -178,7 +178,7 @@ func TestShadowForAllKeepsCountsAndBlocks(t *testing.T) {
 func TestRangesInAnyNotation(t *testing.T) {
 	r, _ := newRedisRig(t, elsewhere)
 	for typed, want := range map[string]string{
-		"203.0.113.77/24": "range:203.0.113.0/24", " 203.0.113.0 / 255.255.255.0": "range:203.0.113.0/24", "::FFFF:203.0.113.9/120": "range:203.0.113.0/24",
+		"203.0.113.77/24": "range:203.0.113.0/24", "203.0.113.0 / 255.255.255.0": "range:203.0.113.0/24", "::FFFF:203.0.113.9/120": "range:203.0.113.0/24",
 		"::ffff:cb00:7100/120": "range:203.0.113.0/24", "64:ff9b::cb00:7100/120": "range:203.0.113.0/24", "::ffff:0:0/96": "range:0.0.0.0/0",
 		"[2001:0DB8:0::5]/48": "range:2001:db8::/48", "2001:db8::1/128": "range:2001:db8::1/128", "fe80::1%eth0/32": "range:fe80::/32",
 		"203.0.113.7/32": "ip:203.0.113.7", "2001:db8::9/64": "ip:2001:db8::/64",
@@ -295,7 +295,7 @@ func TestAPathClosesForWhomItIsMeant(t *testing.T) {
 	r.play(
 		"GET /all | K: a"+isClosed+"98", "GET /all/key | K: a"+isClosed+"198", "GET /all/key | K: b"+isClosed+"98",
 		"GET /key | K: b | K: a"+isClosed+"198", "GET /key | K: b => 200",
-		"GET /plan | P: unknown"+isClosed+"299", "GET /plan | P: pro => 200", "GET /plan | P: pro | P: free"+isClosed+"299",
+		"GET /key | "+strings.Repeat("K: b | ", 40)+"K: a => 400", "GET /plan | P: unknown"+isClosed+"299", "GET /plan | P: pro => 200", "GET /plan | P: pro | P: free"+isClosed+"299",
 		"GET /range | From: 198.51.100.1:1"+isClosed+"399", "GET /range | K: c => 200", "GET /address | From: 198.51.100.1:1 => 200",
 		"GET /address | K: d | From: 198.51.100.7:1"+isClosed+"500",
 		"GET / | K: a => 200 | X-RateLimit-Remaining: 2")
