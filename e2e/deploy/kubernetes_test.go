@@ -17,6 +17,7 @@ func TestKubernetes(t *testing.T) {
 	k := cluster{kubetest.Start(t)}
 	k.Define(t, append(kubetest.GatewayKinds(),
 		kubetest.Kind{Group: "monitoring.coreos.com", Version: "v1", Name: "PodMonitor"},
+		kubetest.Kind{Group: "keda.sh", Version: "v1alpha1", Name: "ScaledObject"},
 		kubetest.Kind{Group: "monitoring.coreos.com", Version: "v1", Name: "PrometheusRule"})...)
 	// The namespace warns of a pod that breaks the restricted security standard.
 	for _, folder := range []string{"base", "caddy", "traefik", "monitoring"} {
@@ -47,6 +48,15 @@ func TestKubernetes(t *testing.T) {
 	t.Run("an HTTPRoute limits the rule that has the filter", func(t *testing.T) { k.checkGateway(t, redisAddr) })
 	t.Run("the entry point limits an Ingress of class nginx", func(t *testing.T) { k.checkIngressOfClassNginx(t, redisAddr) })
 	t.Run("metrics are scraped and not exposed", k.checkMetricsPorts)
+	t.Run("KEDA is left to set the number of the API's pods", func(t *testing.T) {
+		k.kubectl(t, "", "apply", "--validate=strict", "--warnings-as-errors", "--kustomize", example("kubernetes/keda"))
+		target := decode[string](t, k.get(t, "scaledobject/app", ".spec.scaleTargetRef.name"))
+		k.kubectl(t, "", "scale", "deployment/"+target, "--replicas=9")
+		k.kubectl(t, "", "apply", "--kustomize", example("kubernetes/keda"))
+		if pods := decode[int](t, k.get(t, "deployment/"+target, ".spec.replicas")); pods != 9 {
+			t.Errorf("got %d pods after an apply, want the 9 that it was scaled to", pods)
+		}
+	})
 	t.Run("the API server accepts the ingress-nginx example", func(t *testing.T) {
 		k.kubectl(t, "", "apply", "--validate=strict", "--filename", example("nginx/ingress-nginx/ingress.yaml"))
 		controller := decode[struct{ Controller fields }](t, read(t, example("nginx/ingress-nginx/values.yaml"))).Controller
