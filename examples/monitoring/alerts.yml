@@ -84,7 +84,7 @@ groups:
           severity: warning
         annotations:
           summary: "Zone {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.zone }} sheds {{ $value | humanizePercentage }} of its requests"
-          action: "If peakquota_waiting is above 0, the backend is full: scale it up. If not, check the proxy's CPU"
+          action: "See who takes the backend's time: peakquota top {{ $labels.zone }} --since 5m --by time. If no request waits, check the proxy's CPU"
 
       # A zone in its first day may know only the night, so the alert is silent. For
       # two more days it may know only a weekend, so it takes four times the usual.

@@ -49,7 +49,7 @@ tests:
           - exp_labels: {zone: api, severity: warning}
             exp_annotations:
               summary: Zone api sheds 25% of its requests
-              action: "If peakquota_waiting is above 0, the backend is full: scale it up. If not, check the proxy's CPU"
+              action: "See who takes the backend's time: peakquota top api --since 5m --by time. If no request waits, check the proxy's CPU"
       - {alertname: PeakquotaRefusalSpike, eval_time: 25m}
       - {alertname: PeakquotaUncheckedRequests, eval_time: 25m}
 
