@@ -76,12 +76,18 @@ func TestDemand(t *testing.T) {
 		s.anyBackend()
 		s.expectDemand(s.ease(s.crowd(2000, 0), 1.5), 15*sec, 20*sec)
 	})
-	simulate(t, "replicas that start in the rush", func(s scene) {
+	simulate(t, "replicas that join in the rush", func(s scene) {
 		s.anyBackend()
 		workers := s.ease(s.crowd(2000, 0), 2)
 		s.run(10 * sec)
 		s.startProxies(2)
 		s.expectDemand(workers, 20*sec, 20*sec)
+	})
+	simulate(t, "all replicas start in the rush", func(s scene) {
+		s.anyBackend()
+		load := s.between(1.3, 3, 3)
+		s.crowd(2000, load*s.pool.perSecond())
+		s.expectDemand(load*float64(s.pool.workers), 15*sec, 15*sec)
 	})
 	simulate(t, "a slow database", func(s scene) {
 		s.anyBackend()
