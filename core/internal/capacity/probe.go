@@ -47,8 +47,7 @@ func (l *Law) continueProbe(now time.Duration, r *reading, b *Bounds) {
 	l.Phase = Probing
 	cut := r.counted / previous.counted
 	confirmed := r.slowdown < similar*l.Baseline && l.Baseline < similar*r.slowdown
-	expected := confirmed && previous.slowdown < similar*aim*l.Baseline // The cut has only removed the queue that it aims for.
-	queued := r.work > 0.9*previous.work || !expected && r.slowdown/previous.slowdown < math.Pow(cut, 0.75)
+	queued := r.work > 0.9*previous.work || !confirmed && r.slowdown/previous.slowdown < math.Pow(cut, 0.75)
 	if queued && cut < 0.8 && r.mean > minBaseline && l.step.crowded && l.size > b.Min && previous.answers > 0 {
 		l.Baseline = math.Min(l.Baseline, r.slowdown)
 		l.halve(r)
