@@ -113,7 +113,7 @@ func TestWithoutRedisEveryCommandSaysSoInOneLine(t *testing.T) {
 
 func TestHelpVersionAndCompletions(t *testing.T) {
 	t.Parallel()
-	for _, command := range []string{"zones", "top", "usage", "inspect", "reset", "override", "doctor"} {
+	for _, command := range []string{"zones", "top", "usage", "ui", "inspect", "reset", "override", "doctor"} {
 		expectText(t, cli{}.ok(t, command, "--help"), "Examples: peakquota "+command, "--redis URL", "PEAKQUOTA_REDIS_PASSWORD")
 	}
 	for _, shell := range []string{"bash", "zsh", "fish", "powershell"} {

@@ -120,10 +120,10 @@ type zoneReadings struct {
 }
 
 // read returns a zone's extras, and reads those that are due.
-func (b *board) read(ctx context.Context, s status) (r zoneReadings) {
+func (b *board) read(ctx context.Context, s status) zoneReadings {
 	z := s.zone
+	var r zoneReadings
 	var reads sync.WaitGroup
-	defer reads.Wait()
 	reads.Go(func() {
 		r.week = s.extras.week.get(ctx, weekEvery, func() (timeline, error) {
 			week, err := b.source.Week(z.Zone)
@@ -136,6 +136,7 @@ func (b *board) read(ctx context.Context, s status) (r zoneReadings) {
 	if r.load.value = s.load; s.load == nil {
 		r.load = s.extras.load.get(ctx, heaviestEvery, func() (*traffic.Load, error) { return b.source.Heaviest(z.Zone, calmPeriod, heaviestRows+1) })
 	}
+	reads.Wait()
 	return r
 }
 

@@ -62,5 +62,5 @@ func TestARefreshKeepsTheSelectionAndTheCharts(t *testing.T) {
 	stop()
 	tab.AwaitText("The page cannot reach peakquota ui. The figures below are old")
 	serveAt(t, l.Addr().String(), source)
-	tab.Await(`!document.body.innerText.includes("cannot reach")`)
+	tab.Await(`!document.body.innerText.includes("cannot reach") && !document.querySelector(".old")`)
 }

@@ -53,6 +53,15 @@ function fetchPage() {
 	})
 }
 
+// showDisconnected marks the figures as old. The next patch undoes it.
+function showDisconnected() {
+	const notice = document.getElementById("disconnected")
+	notice.hidden = false
+	notice.firstChild.textContent = "The page cannot reach peakquota ui."
+	notice.lastChild.textContent = "The figures below are old. The page recovers by itself when the command runs again."
+	document.getElementById("page").classList.add("old")
+}
+
 const event = (target, name) => new Promise(resolve => target.addEventListener(name, resolve, { once: true }))
 
 for (;;) {
@@ -63,7 +72,7 @@ for (;;) {
 		await event(document, "visibilitychange")
 	}
 	const fresh = await fetchPage()
-	document.body.classList.toggle("disconnected", !fresh)
 	document.title = fresh?.title ?? "Disconnected · peakquota"
 	if (fresh) patch(document.getElementById("page"), fresh.getElementById("page"))
+	else showDisconnected()
 }
