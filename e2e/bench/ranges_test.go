@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/peakquota/peakquota/internal/testbed/overridetest"
@@ -14,11 +15,15 @@ func TestCostOfBlockedRanges(t *testing.T) {
 	for _, kind := range []proxytest.Kind{proxytest.Caddy, proxytest.Traefik} {
 		t.Run(string(kind), func(t *testing.T) {
 			none, blocking := withRedis(t, "no ranges", readmeZone), withRedis(t, "1,000 blocked ranges", readmeZone)
-			overridetest.Import(t, blocking.redis.URL(), `{"zone": "api", "capacity": "auto"}`, overridetest.Ranges(1000)...)
+			ranges := overridetest.Ranges(1000)
+			for i, o := range ranges { // As a client's block, a single address would not outlast the flush.
+				ranges[i].Client = strings.Replace(o.Client, "ip:", "range:", 1)
+			}
+			overridetest.Import(t, blocking.redis.URL(), `{"zone": "api", "capacity": "auto"}`, ranges...)
 			blocking.flush = func(t *testing.T) {
 				const allButRanges = `local kept = redis.call('GET', KEYS[1]) redis.call('FLUSHALL') return redis.call('SET', KEYS[1], kept)`
 				blocking.redis.Do("eval", allButRanges, 1, "peakquota:api:overrides:zone:v1")
-				if n := blocking.proxy.Metric(t, "peakquota_overrides", `kind="range"`); n < 900 {
+				if n := blocking.proxy.Metric(t, "peakquota_overrides", `kind="range"`); n != 1000 {
 					t.Fatalf("only %v ranges are in force", n)
 				}
 			}
