@@ -90,3 +90,18 @@ func TestAReportIsBoundedHasNoValueAndLeavesNoConnection(t *testing.T) {
 		t.Errorf("the error lacks its setting or its advice: %s", got)
 	}
 }
+
+func TestAStoredErrorHasNoValueThatTheParserHasReworded(t *testing.T) {
+	for _, c := range []struct{ setting, value, keeps string }{
+		{"key", "hunter-two", "is not a source"},
+		{"costs", "my  hunter\tis two and three", "is not one cost"},
+		{"priorities", "my  hunter is two and three", "is not one priority"},
+		{"onError", "alow", `(did you mean "allow"?)`},
+		{"reddis", "hunter", `did you mean "redis"?`},
+	} {
+		config := Config{"zone": "api", "redis": "redis://127.0.0.1:1", "capacity": "auto", c.setting: c.value}
+		if got := loadMiddleware(config).mistake; strings.Contains(got, "hunter") || !strings.Contains(got, c.keeps) {
+			t.Errorf("%s: the stored error is %s", c.setting, got)
+		}
+	}
+}

@@ -45,26 +45,35 @@ func withoutTimeout(redis *policy.Setting) *policy.Setting {
 	return rest
 }
 
-// quoted matches a text in quotes. The parser's own advice is matched whole, so that it is left alone.
-var quoted = regexp.MustCompile(`; expected .*|(?:did you mean )?"(?:[^"\\]|\\.)*"`)
+// quoted matches a text in quotes. Advice that names only settings is matched whole, so that it is left alone.
+var quoted = regexp.MustCompile(`; expected .*|(?:; did you mean )?"(?:[^"\\]|\\.)*"`)
 
 // withoutValues hides what an error quotes from the config. The parser hides only what looks
 // like a secret, but Traefik puts a Kubernetes Secret into any value that refers to one.
 func withoutValues(message string, root *policy.Setting) string {
 	return quoted.ReplaceAllStringFunc(message, func(text string) string {
-		if value, err := strconv.Unquote(text); err == nil && holds(root, strings.ToLower(value)) {
+		value, err := strconv.Unquote(text)
+		value = strings.TrimPrefix(value, "header:") // The parser suggests that for a key without a source.
+		if err == nil && holds(root, alphanumeric(value)) {
 			return `"…"`
 		}
 		return text
 	})
 }
 
-// holds reports whether text, in lower case, is a part of any value in s.
+// holds reports whether an alphanumeric text is a part of any value in s.
 func holds(s *policy.Setting, text string) bool {
 	for _, child := range s.Settings {
 		if holds(child, text) {
 			return true
 		}
 	}
-	return strings.Contains(strings.ToLower(strings.Join(s.Values, " ")), text)
+	return strings.Contains(alphanumeric(strings.Join(s.Values, "")), text)
+}
+
+var separators = regexp.MustCompile(`[^\pL\pN]+`)
+
+// alphanumeric leaves out what the parser may change before it quotes a value: case, spaces and punctuation.
+func alphanumeric(text string) string {
+	return strings.ToLower(separators.ReplaceAllString(text, ""))
 }
