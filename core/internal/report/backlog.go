@@ -5,7 +5,7 @@ import "sort"
 // The bounds on memory, and on the size of a report.
 const (
 	bufferClients  = 16384 // in one list of a buffer
-	backlogClients = 16384 // in the latest sheet of a backlog
+	backlogClients = 16384 // in each of the two latest sheets of a backlog
 	reportClients  = 250   // in one report of an hour's list
 	minuteClients  = 128   // and of a minute's
 	reportSheets   = 4     // of one backlog, in one report
@@ -52,17 +52,21 @@ func (b *backlog) add(minute int64, c *counter) {
 	}
 }
 
-// sheet returns the sheet with this number. When a new one is begun, the one before is
-// cut to the size of one report, which is all that it will get.
+// sheet returns the sheet with this number. A late request may belong to the one before the
+// latest. When a new one is begun, those two are cut to the size of one report, which is all that they will get.
 func (b *backlog) sheet(number int64) *sheet {
 	n := len(b.sheets)
-	for i := n - 1; i >= 0 && i >= n-2; i-- { // A late request may belong to the one before.
-		if b.sheets[i].number == number {
-			return b.sheets[i]
+	open := b.sheets
+	if n > 2 {
+		open = b.sheets[n-2:]
+	}
+	for _, s := range open {
+		if s.number == number {
+			return s
 		}
 	}
-	if n > 0 {
-		b.sheets[n-1].counts = takeHeaviest(b.sheets[n-1].counts, b.reported)
+	for _, s := range open {
+		s.counts = takeHeaviest(s.counts, b.reported)
 	}
 	if int64(n) >= b.kept/b.step {
 		b.sheets = b.sheets[1:]

@@ -36,6 +36,35 @@ func TestTakeHeaviestSplitsWithoutLoss(t *testing.T) {
 	})
 }
 
+func TestNoRequestWaitsForTheLedgerWhenAMinuteEnds(t *testing.T) {
+	r, counted := newTally("peakquota", "api"), make(chan bool)
+	r.ledgerMu.Lock() // as while a report is made
+	go func() {
+		for _, second := range []int64{659, 660, 659, 660} { // Decisions overtake each other.
+			r.addRequests([]*Request{{Client: "x", Started: time.Unix(second, 0)}})
+		}
+		close(counted)
+	}()
+	select {
+	case <-counted:
+	case <-time.After(10 * time.Second):
+		t.Fatal("the requests are still waiting")
+	}
+}
+
+func TestASheetThatGrowsLateIsCutToo(t *testing.T) {
+	b, crowd := &backlog{step: 1, kept: minuteKept, reported: 2}, &counter{counts: map[string]uint64{}}
+	for i := range 100 {
+		count(crowd, strconv.Itoa(i), oneAllowed)
+	}
+	for _, minute := range []int64{1, 2, 1, 3} {
+		b.add(minute, crowd)
+	}
+	if held := len(b.sheets[0].counts); held != 2 {
+		t.Errorf("the first minute still holds %d clients", held)
+	}
+}
+
 func TestMemoryIsBoundedWhileNothingIsReported(t *testing.T) {
 	const hours = int(hourKept / hourMinutes)
 	r := newTally("peakquota", "api")
@@ -63,7 +92,7 @@ func TestMemoryIsBoundedWhileNothingIsReported(t *testing.T) {
 			t.Errorf("holds %d clients in %d sheets, want at most %d in %d", held, len(b.sheets), most, sheets)
 		}
 	}
-	if buffered := len(r.buffer.lists[RequestList].counts); buffered > bufferClients || len(l.refused.quarters) > hours+1 {
+	if buffered := len(r.buffers[0].lists[RequestList].counts); buffered > bufferClients || len(l.refused.quarters) > hours+1 {
 		t.Errorf("holds %d clients in the buffer, and %d sketches", buffered, len(l.refused.quarters))
 	}
 }

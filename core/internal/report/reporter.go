@@ -11,6 +11,7 @@
 //	<prefix>:<zone>:@refusals:minute:<minute>:v1   who was refused, and why: refusals.go
 //	<prefix>:<zone>:@minutes:usage:<hour>:v1       the totals and the demand of 60 minutes: totals.go
 //	<prefix>:<zone>:@refused:clients:<quarter>:v1  how many clients were refused, or with @shed, shed: sketch.go
+//	<prefix>:invalid:v1                            a list of replicas and their invalid configs: invalid.go
 //
 // Minutes, quarters and hours are counted from the Unix epoch. Replicas of 11a4921 write only the
 // first two keys, and the hour's lists of requests.

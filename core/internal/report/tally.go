@@ -57,6 +57,8 @@ func newBuffer(minute int64) *buffer {
 	return &buffer{minute: minute, lists: map[string]*counter{}, reasons: map[string]*counter{}}
 }
 
+func newBuffers() []*buffer { return []*buffer{newBuffer(0), newBuffer(1)} }
+
 func counterOf(counters map[string]*counter, name string) *counter {
 	if counters[name] == nil {
 		counters[name] = &counter{counts: map[string]uint64{}}
@@ -71,15 +73,15 @@ func count(c *counter, name string, n uint64) {
 
 // A tally counts a zone's traffic until it is reported.
 type tally struct {
-	mu     sync.Mutex // the only lock that a request takes
-	buffer *buffer
+	mu      sync.Mutex // the only lock that a request takes
+	buffers []*buffer  // for even and odd minutes, because requests overtake each other when a minute ends
 
 	ledgerMu sync.Mutex // taken after mu, and never held while Redis is asked
 	ledger   *ledger
 }
 
 func newTally(prefix, zone string) *tally {
-	return &tally{buffer: newBuffer(0), ledger: newLedger(prefix, zone)}
+	return &tally{buffers: newBuffers(), ledger: newLedger(prefix, zone)}
 }
 
 func minuteOf(t time.Time) int64 { return t.UnixMilli() / minuteMillis }
@@ -156,12 +158,17 @@ func (t *tally) addDemand(from, to int64, demand, workers float64) {
 // bufferOf returns the buffer for a minute. If that takes a new one, the old one goes to the ledger in the
 // background. Taking the ledger's lock first keeps the buffers in order and limits their number.
 func (t *tally) bufferOf(minute int64) *buffer {
-	if t.buffer.minute != minute || t.buffer.full {
-		t.ledgerMu.Lock()
-		t.enterLater(t.buffer)
-		t.buffer = newBuffer(minute)
+	b := t.buffers[minute%2]
+	if b.minute == minute && !b.full {
+		return b
 	}
-	return t.buffer
+	if len(b.lists) > 0 {
+		t.ledgerMu.Lock()
+		t.enterLater(b)
+	}
+	fresh := newBuffer(minute)
+	t.buffers[minute%2] = fresh
+	return fresh
 }
 
 func (t *tally) enterLater(b *buffer) {
@@ -175,11 +182,16 @@ func (t *tally) enterLater(b *buffer) {
 // drain takes one report's worth of counts out of memory, and returns the calls that store them.
 func (t *tally) drain(now time.Time) []redisconn.Call {
 	t.mu.Lock()
-	last := t.buffer
-	t.buffer = newBuffer(last.minute)
+	buffers := t.buffers
+	t.buffers = newBuffers()
 	t.ledgerMu.Lock()
 	defer t.ledgerMu.Unlock()
 	t.mu.Unlock()
-	t.ledger.enter(last)
+	older := 0
+	if buffers[1].minute < buffers[0].minute {
+		older = 1
+	}
+	t.ledger.enter(buffers[older])
+	t.ledger.enter(buffers[1-older])
 	return t.ledger.take(now.UnixMilli())
 }
