@@ -7,6 +7,7 @@ import (
 	"github.com/peakquota/peakquota/core/internal/backend"
 	"github.com/peakquota/peakquota/core/internal/capacity"
 	"github.com/peakquota/peakquota/core/internal/queue"
+	"github.com/peakquota/peakquota/core/internal/report"
 	"github.com/peakquota/peakquota/core/internal/rules"
 	"github.com/peakquota/peakquota/core/policy"
 )
@@ -22,8 +23,11 @@ func withCapacity(e *engine, next step) step {
 		if d.Status != 0 || d.earlier != nil && tookPlaceEarlier(d) {
 			return
 		}
-		p := &capacity.Place{Queue: fair, Request: d.visit.request.HTTP, HoldToEnd: holdToEnd}
-		d.visit.place = p
+		v := d.visit
+		p := &capacity.Place{Queue: fair, Request: v.request.HTTP, HoldToEnd: holdToEnd}
+		v.place = p
+		v.client = d.Client
+		v.path = v.request.URL.Path
 		if p.Request.ContentLength == 0 {
 			p.Group = queue.Pass(fair)
 		}
@@ -67,7 +71,14 @@ func waitForTicket(d *Decision, p *capacity.Place, claim *queue.Request) {
 
 // meterLate times a slow request that has passed without a ticket.
 func meterLate(d *Decision) {
-	capacity.MeterLate(d.visit.place, claimOf(d, false), time.Since(d.visit.started))
+	v := d.visit
+	claim := &queue.Request{Client: v.client, Name: d.Client, Shape: backend.Shape(v.request.HTTP.Method, v.path)}
+	if d.Client == "" {
+		claim.Name = report.Exempt
+	} else if v.shownName != "" {
+		claim.Name = v.shownName
+	}
+	capacity.MeterLate(v.place, claim, time.Since(v.started))
 }
 
 // claimOf describes a request to the queue.

@@ -94,7 +94,8 @@ func withPublicName(e *engine, next step) step {
 
 func showKey(event *report.Request, v *visit) {
 	if event.Client != "" {
-		event.Client = usageName(v, event.Client)
+		v.shownName = usageName(v, event.Client)
+		event.Client = v.shownName
 	}
 }
 

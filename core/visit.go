@@ -20,6 +20,10 @@ type visit struct {
 	origin string // see [identity.Names]
 	spared uint32 // the limits that it does not meet, because it asks for the status page
 
+	// These are kept for meterLate, because later handlers change the request in place.
+	client, path string
+	shownName    string // with show_keys
+
 	answer          *store.Answer // nil if no store was asked
 	storeFailed     bool          // Redis did not answer, so on_error decided
 	refusalRepeated bool          // the answer is one that the store has given before

@@ -34,8 +34,11 @@ func visitMinutes(s *site) {
 	for began := time.Now(); time.Since(began) < 500*time.Millisecond; {
 		serve(s.limiter, httptest.NewRequest(http.MethodGet, "/items?k=quick", nil))
 	}
-	slowly := context.WithValue(s.t.Context(), holdKey{}, func() { time.Sleep(time.Second) })
-	serve(s.limiter, httptest.NewRequestWithContext(slowly, http.MethodGet, "/export?k=rare", nil))
+	rare := httptest.NewRequest(http.MethodGet, "/export?k=rare", nil)
+	serve(s.limiter, rare.WithContext(context.WithValue(s.t.Context(), holdKey{}, func() {
+		rare.URL.RawQuery = "" // as a later middleware may
+		time.Sleep(time.Second)
+	})))
 
 	reader, from := usageReader(s.t, s.store), time.Now().Add(-time.Hour)
 	testbed.Eventually(s.t, patience, "the reports", func() bool {
