@@ -12,6 +12,10 @@ import (
 // Exempt is the name under which exempt requests have their backend time.
 const Exempt = report.Exempt
 
+// grace lets a period of MinuteRetention be read by the minute a little later, or by a clock that is a little
+// ahead. Minutes outlive it by a minute.
+const grace = 45 * time.Second
+
 // A Ranking is who sent the requests of a period, and what those cost the backend.
 type Ranking struct {
 	// From and Until are the period, widened to the minutes or the hours that had to be read.
@@ -60,7 +64,7 @@ func (r *Reader) Ranking(zone string, from, to time.Time) (*Ranking, error) {
 		return nil, err
 	}
 	ranking := &Ranking{From: from.Truncate(time.Minute), Until: to.Truncate(time.Minute).Add(time.Minute)}
-	recent := !ranking.From.Before(time.Now().Add(-MinuteRetention - time.Second).Truncate(time.Minute))
+	recent := !ranking.From.Before(time.Now().Add(-MinuteRetention - grace).Truncate(time.Minute))
 	var hours, minutes []time.Time
 	var expected pair
 	for hour := range slices.Chunk(quarters, 4) {
