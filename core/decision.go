@@ -52,8 +52,8 @@ type Decision struct {
 	// then moves the clock on by this much, and passes this decision to [Zone.DecideAfter].
 	Wait time.Duration
 
-	lackedRoom bool            // Violated or Shadowed names a limit
-	verdict    *report.Verdict // of a refusal by a limit or a block
+	lackedRoom  bool                // Violated or Shadowed names a limit
+	explanation *report.Explanation // of a refusal by a limit or a block
 
 	headers respond.Headers
 	body    *respond.Body // nil if the request may pass

@@ -101,7 +101,7 @@ func showKey(event *report.Request, v *visit) {
 
 // recordRefusal notes why a request was refused. It counts the limits that lacked room, and logs a sample of such requests.
 func recordRefusal(d *Decision, event *report.Request) {
-	event.Verdict = verdictOf(d)
+	event.Explanation = explanationOf(d)
 	if !d.lackedRoom {
 		return
 	}

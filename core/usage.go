@@ -53,10 +53,10 @@ func explain(d *Decision, reason string, others []string) {
 	if e := d.visit.engine; e.mayHoldPassword {
 		client = identity.PublicName(e.rules.Key, d.visit.request, client)
 	}
-	d.verdict = &report.Verdict{Reason: reason, Client: client}
+	d.explanation = &report.Explanation{Reason: reason, Client: client}
 	for _, other := range others {
 		if other != d.Client && other != client {
-			d.verdict.Others = append(d.verdict.Others, other)
+			d.explanation.Others = append(d.explanation.Others, other)
 		}
 	}
 }
@@ -89,17 +89,17 @@ func explainBlock(d *Decision, c *blockCheck) {
 	explain(d, report.Blocked, others)
 }
 
-// verdictOf explains a request that has not passed, or that a shadow limit would have refused.
-func verdictOf(d *Decision) *report.Verdict {
+// explanationOf explains a request that has not passed, or that a shadow limit would have refused.
+func explanationOf(d *Decision) *report.Explanation {
 	switch {
-	case d.Result == Refused && d.verdict != nil:
-		return d.verdict
+	case d.Result == Refused && d.explanation != nil:
+		return d.explanation
 	case d.Result == Refused:
-		return &report.Verdict{Reason: report.Ambiguous, Client: d.Client}
+		return &report.Explanation{Reason: report.Ambiguous, Client: d.Client}
 	case d.Result == Shed:
-		return &report.Verdict{Reason: report.Shed, Client: d.Client}
+		return &report.Explanation{Reason: report.Shed, Client: d.Client}
 	case d.Status == http.StatusServiceUnavailable:
-		return &report.Verdict{Reason: report.Outage, Client: d.Client}
+		return &report.Explanation{Reason: report.Outage, Client: d.Client}
 	}
-	return &report.Verdict{}
+	return &report.Explanation{}
 }

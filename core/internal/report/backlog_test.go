@@ -71,7 +71,7 @@ func TestMemoryIsBoundedWhileNothingIsReported(t *testing.T) {
 	refuse := func(hour, clients int) {
 		for i := range clients {
 			client := strconv.Itoa(i)
-			r.addRequests([]*Request{{Client: client, Started: time.Unix(3600*int64(hour), 0), Verdict: &Verdict{Reason: "minute", Client: client}}})
+			r.addRequests([]*Request{{Client: client, Started: time.Unix(3600*int64(hour), 0), Explanation: &Explanation{Reason: "minute", Client: client}}})
 		}
 	}
 	for hour := range hours + 10 {

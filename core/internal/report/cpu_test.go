@@ -45,7 +45,7 @@ func TestRedisCPUWithAMillionClients(t *testing.T) {
 				client := fmt.Sprintf("key:%032x", sent%1e6)
 				sent++
 				r.Add(requests(s.now, client, 1+chance.IntN(3), []string{"", "", report.Shed, report.Shed, "minute", "burst", "address"}[chance.IntN(7)]))
-				r.Add([]*report.Request{{Client: client, Started: s.now, Verdict: &report.Verdict{}}})
+				r.Add([]*report.Request{{Client: client, Started: s.now, Explanation: &report.Explanation{}}})
 				s.work(r, client, fmt.Sprint("GET /orders/*/v", chance.IntN(100)), chance.ExpFloat64()/10)
 			}
 			r.AddDemand(s.now.Add(-every), s.now, 10, 64)

@@ -116,7 +116,7 @@ func TestTwoThousandRefusedClientsAreAllKept(t *testing.T) {
 	for _, r := range replicas {
 		for i := range 2000 {
 			client := fmt.Sprint("key:", i)
-			r.Add([]*report.Request{{Client: client, Started: s.now, Verdict: &report.Verdict{Reason: "address", Client: client, Others: []string{"ip:192.0.2.1"}}}})
+			r.Add([]*report.Request{{Client: client, Started: s.now, Explanation: &report.Explanation{Reason: "address", Client: client, Others: []string{"ip:192.0.2.1"}}}})
 		}
 		s.report(r)
 	}
@@ -178,7 +178,7 @@ func (s *site) fill(r *report.Reporter, clients int, name func(i int) string) {
 	for i := range clients {
 		client := name(i)
 		r.Add(slices.Concat(requests(s.now, client, 1, report.Shed), requests(s.now, client, 1, fmt.Sprintf("%064d", i%32)),
-			[]*report.Request{{Client: client, Started: s.now, Verdict: &report.Verdict{}}}))
+			[]*report.Request{{Client: client, Started: s.now, Explanation: &report.Explanation{}}}))
 		s.work(r, client, fmt.Sprint("OPTIONS ", strings.Repeat("/abcdefghijklmn-abcdefghijklmn", 5), "/v", i%100), 1000)
 	}
 }

@@ -62,7 +62,7 @@ func (s *site) reporter() *report.Reporter {
 func requests(at time.Time, client string, n int, reason string) []*report.Request {
 	r := &report.Request{Client: client, Started: at}
 	if reason != "" {
-		r.Verdict = &report.Verdict{Reason: reason, Client: client}
+		r.Explanation = &report.Explanation{Reason: reason, Client: client}
 	}
 	return slices.Repeat([]*report.Request{r}, n)
 }
@@ -194,7 +194,7 @@ func TestTheRankingKeepsLightClientsThatWereShedOrShadowed(t *testing.T) {
 		}
 		return got
 	}
-	r.Add(append(requests(s.now, "light", 1, report.Shed), &report.Request{Client: "light", Started: s.now, Verdict: &report.Verdict{}}))
+	r.Add(append(requests(s.now, "light", 1, report.Shed), &report.Request{Client: "light", Started: s.now, Explanation: &report.Explanation{}}))
 	for i := range 499 {
 		s.add(r, strconv.Itoa(i), 5, 0)
 	}

@@ -21,16 +21,16 @@ type Request struct {
 	Client  string // as top shows it; "" leaves the request out of usage
 	Started time.Time
 
-	// Verdict is nil if the request has passed, and every limit had room.
-	Verdict *Verdict
+	// Explanation is nil if the request has passed, and every limit had room.
+	Explanation *Explanation
 
 	// These are for the metrics.
 	Result string
 	Took   time.Duration
 }
 
-// A Verdict says why a request was refused. Without a Reason, only a shadow limit would have refused it.
-type Verdict struct {
+// An Explanation says why a request was refused. Without a Reason, only a shadow limit would have refused it.
+type Explanation struct {
 	Reason string // a limit's name, with BanSuffix for its ban, or one of the reasons in refusals.go
 
 	// Client is the request's, and Others are those of its other clients that the refusal was meant for,
@@ -108,25 +108,25 @@ func countRequests(b *buffer, requests []*Request) {
 		left--
 		r = requests[left]
 		counts[r.Client] += oneAllowed
-		if r.Verdict != nil {
-			countVerdict(b, all, r.Client, r.Verdict)
+		if r.Explanation != nil {
+			countExplained(b, all, r.Client, r.Explanation)
 		}
 	}
 	b.full = b.full || len(counts) >= bufferClients
 }
 
-func countVerdict(b *buffer, all *counter, client string, v *Verdict) {
-	if v.Reason == "" {
+func countExplained(b *buffer, all *counter, client string, why *Explanation) {
+	if why.Reason == "" {
 		count(counterOf(b.lists, ShadowList), client, oneAllowed)
 		return
 	}
 	count(all, client, 1)
-	if v.Reason == Shed {
+	if why.Reason == Shed {
 		count(counterOf(b.lists, ShedList), client, oneRefused)
 	}
-	refused := counterOf(b.reasons, v.Reason)
-	count(refused, v.Client, oneRefused)
-	for _, other := range v.Others {
+	refused := counterOf(b.reasons, why.Reason)
+	count(refused, why.Client, oneRefused)
+	for _, other := range why.Others {
 		count(refused, other, oneAllowed)
 		b.full = b.full || len(refused.counts) >= bufferClients
 	}
