@@ -20,6 +20,10 @@ type overlay struct {
 	engine *engine
 	plain  step // its limitSteps
 
+	// Yaegi: new steps keep the variables of every call that led to them, back to a closure. This
+	// one keeps them from holding the old steps, and through those every earlier edition.
+	rebuildAndRun step
+
 	mu      sync.Mutex   // held to build steps
 	current atomic.Value // *overlaySteps
 }
@@ -41,15 +45,16 @@ func withOverrides(e *engine, next step) step {
 		e.blocks = newBlockCheck(e)
 	}
 	o, inUse := &overlay{engine: e, plain: next}, e.list.InUse
+	o.rebuildAndRun = func(d *Decision) { rebuild(o, d.visit).steps(d) }
 	none := &overlaySteps{outdated: make(chan bool, 1)}
 	none.outdated <- true
 	o.current.Store(none)
-	current := &o.current
+	current, rebuildAndRun := &o.current, o.rebuildAndRun
 	overridden := func(d *Decision) {
 		if s := current.Load().(*overlaySteps); len(s.outdated) == 0 {
 			s.steps(d)
 		} else {
-			rebuildAndRun(o, d)
+			rebuildAndRun(d)
 		}
 	}
 	checked := func(d *Decision) {
@@ -68,16 +73,14 @@ func withOverrides(e *engine, next step) step {
 	}
 }
 
-func rebuildAndRun(o *overlay, d *Decision) { rebuild(o, d.visit).steps(d) }
-
 // rebuild returns the steps for a visit that has found the current ones out of date.
 func rebuild(o *overlay, v *visit) *overlaySteps {
 	e, now := o.engine, v.started.UnixMilli()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	edition := blocks.Current(e.list)
-	if s := o.current.Load().(*overlaySteps); s.outdated == edition.Outdated && now < s.until {
-		return s // Another request has built them.
+	if built := builtFor(o, edition, now); built != nil {
+		return built
 	}
 	limits, steps := zonewide.LimitsAt(edition.ZoneWide, now), o.plain
 	if limits.Shadow || limits.Sizes != nil {
@@ -89,6 +92,15 @@ func rebuild(o *overlay, v *visit) *overlaySteps {
 	s := &overlaySteps{steps: steps, outdated: edition.Outdated, until: limits.Until}
 	o.current.Store(s)
 	return s
+}
+
+// builtFor returns nil unless another request has built the steps for this edition and moment.
+// Yaegi: rebuild must not have the old steps in a variable.
+func builtFor(o *overlay, edition *blocks.Edition, now int64) *overlaySteps {
+	if s := o.current.Load().(*overlaySteps); s.outdated == edition.Outdated && now < s.until {
+		return s
+	}
+	return nil
 }
 
 // stepsUnder hands requests to a copy of the engine that has other limits.
@@ -103,7 +115,7 @@ func stepsUnder(o *overlay, limits *zonewide.Limits) step {
 	steps := limitSteps(changed)
 	return func(d *Decision) {
 		if d.visit.started.UnixMilli() >= until { // The watcher may be waiting for Redis.
-			rebuildAndRun(o, d)
+			o.rebuildAndRun(d)
 			return
 		}
 		d.visit.engine = changed

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/peakquota/peakquota/core/admin"
+	"github.com/peakquota/peakquota/internal/testbed/overridetest"
 	"github.com/peakquota/peakquota/internal/testbed/proxytest"
 	"github.com/peakquota/peakquota/internal/testbed/redistest"
 )
@@ -57,6 +59,30 @@ func TestAChangedPolicyLeavesNothingBehind(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAChangedOverrideLeavesNothingBehind(t *testing.T) {
+	const zone, changes = `{"zone": "api", "capacity": "auto"}`, 10
+	url := redistest.Start(t).URL()
+	overridetest.Import(t, url, zone, overridetest.Ranges(100)...)
+	closePath := func(n int) {
+		overridetest.Import(t, url, zone, admin.Override{Client: "all", Block: true, Path: fmt.Sprint("/closed/", n)})
+	}
+	withSetClock(t, func(t *testing.T, r *rig) {
+		limiter, version := r.Middleware(t.Context(), t, backend, proxytest.ReadmeZone("api", url).Middleware(), "limits@file"), 0
+		heapAfter := func(n int) int {
+			for range n {
+				version++
+				r.offTheClock(func() { closePath(version) })
+				time.Sleep(time.Second)
+				send(t, limiter, 1, newClients(version, 1))
+			}
+			time.Sleep(time.Minute)
+			return liveHeap()
+		}
+		first, second, third := heapAfter(3), heapAfter(changes), heapAfter(changes)
+		expectNoGrowth(t, fmt.Sprint(changes, " changes"), min(second-first, third-second))
+	})
 }
 
 func TestBackgroundWorkLeavesNothingBehind(t *testing.T) {
