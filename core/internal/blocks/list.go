@@ -142,7 +142,7 @@ func Detach(l *List, ring *identity.Keyring) {
 func update(l *List, ends map[string]int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	added := false // an address
+	var addresses []string // that have got a block, or lost it
 	for client, end := range ends {
 		change := 0
 		if l.until[client] > 0 {
@@ -156,14 +156,18 @@ func update(l *List, ends map[string]int64) {
 		}
 		if strings.HasPrefix(client, identity.FingerprintPrefix) {
 			l.keys += change
-		} else if change > 0 {
-			added = true
+		} else if change != 0 {
+			addresses = append(addresses, client)
 		}
 	}
 	if l.edition.BlocksKeys != (l.keys > 0) {
 		publish(l, l.edition.ZoneWide)
 	}
-	if added || l.screen != nil && l.screen.HasBlock != nil && len(l.until) == l.keys {
+	if addresses != nil && l.screen != nil && l.screen.HasBlock != nil && len(l.until) > l.keys {
+		for ring := range l.rings {
+			identity.ScreenAgain(ring, addresses)
+		}
+	} else if addresses != nil { // The first address is blocked, or the last one no longer.
 		rescreen(l)
 	}
 	updateInUse(l)

@@ -153,24 +153,33 @@ func clientOf(k *Key, r *Request, names *Names) string {
 type memo struct {
 	network *Network
 
-	mu     sync.RWMutex
-	names  map[string]*Names
-	screen *Screen // nil while no address is suspect
+	mu    sync.RWMutex
+	names map[string]*Names
+
+	screen    *Screen             // nil while no address is suspect
+	byAddress map[string][]string // the raw texts in names, by the address's name, while the screen has HasBlock
+	changes   int                 // counts those of the screen and its answers
+}
+
+func forgetAll(m *memo) {
+	m.names = map[string]*Names{}
+	m.byAddress = map[string][]string{}
 }
 
 // remember screens new names, and keeps them. It starts afresh when the memo is full. The clients that matter
 // are soon back in it. A peer's raw text lacks its last digits, so it names the peer only if those were a port.
 func remember(m *memo, raw string, names *Names, r *Request) {
+	if len(raw) > maxRawLength || r.Address == "" && peerOf(r.HTTP.RemoteAddr) == r.HTTP.RemoteAddr {
+		raw = "" // They are not kept.
+	}
 	m.mu.Lock()
 	if len(m.names) >= maxRemembered {
-		m.names = map[string]*Names{}
+		forgetAll(m)
 	}
-	into := m.names
 	if m.screen != nil {
-		into = screen(m, names, r)
-	}
-	if len(raw) <= maxRawLength && (r.Address != "" || peerOf(r.HTTP.RemoteAddr) != r.HTTP.RemoteAddr) {
-		into[raw] = names
+		screen(m, raw, names, r)
+	} else if raw != "" {
+		m.names[raw] = names
 	}
 	m.mu.Unlock()
 }

@@ -21,27 +21,50 @@ func IsSuspect(s *Screen, n *Network, r *Request) bool {
 	return RangesHolding(s.Ranges, address) != nil || s.HasBlock != nil && s.HasBlock(AddressPrefix+addressName(n, address))
 }
 
-// UseScreen has the ring's Namers ask s from now on, which may be nil, and forget what they were told
-// before. It must be called again whenever s has new suspects.
+// UseScreen has the ring's Namers ask s from now on, which may be nil, and forget what they were told before.
 func UseScreen(ring *Keyring, s *Screen) {
 	m := ring.memo
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if s != nil || m.screen != nil {
 		m.screen = s
-		m.names = map[string]*Names{}
+		m.changes++
+		forgetAll(m)
 	}
 }
 
-// screen is called with the memo's lock held, and lets go of it meanwhile. It returns the memo's names as
-// they were before. So if UseScreen comes between, the outdated answer goes where nobody reads it.
-func screen(m *memo, names *Names, r *Request) map[string]*Names {
-	s, before := m.screen, m.names
+// ScreenAgain must be called when HasBlock has a new answer for these addresses. The names of other addresses stay.
+func ScreenAgain(ring *Keyring, clients []string) {
+	m := ring.memo
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.changes++
+	for _, client := range clients {
+		for _, raw := range m.byAddress[client] {
+			delete(m.names, raw)
+		}
+		delete(m.byAddress, client)
+	}
+}
+
+// screen is remember for a memo with a screen. It is called with the memo's lock held, and lets go of it
+// meanwhile. An answer that a change may have overtaken is not kept.
+func screen(m *memo, raw string, names *Names, r *Request) {
+	s, changes := m.screen, m.changes
 	m.mu.Unlock()
-	if IsSuspect(s, m.network, r) {
+	address, client := clientAddress(m.network, r), ""
+	if s.HasBlock != nil {
+		client = AddressPrefix + addressName(m.network, address)
+	}
+	if RangesHolding(s.Ranges, address) != nil || client != "" && s.HasBlock(client) {
 		names.Suspect = true
 		names.Unusual = true
 	}
 	m.mu.Lock()
-	return before
+	if raw != "" && changes == m.changes {
+		m.names[raw] = names
+		if client != "" {
+			m.byAddress[client] = append(m.byAddress[client], raw)
+		}
+	}
 }

@@ -3,7 +3,9 @@ package setclock
 import (
 	"net/http"
 	"testing"
+	"time"
 
+	"github.com/peakquota/peakquota/core/admin"
 	"github.com/peakquota/peakquota/internal/testbed/overridetest"
 	"github.com/peakquota/peakquota/internal/testbed/proxytest"
 	"github.com/peakquota/peakquota/internal/testbed/redistest"
@@ -16,9 +18,12 @@ const (
 )
 
 func TestAThousandRangesCostOthersLittle(t *testing.T) {
-	const sample = 64
+	const zone, sample = `{"zone": "ranges", "capacity": "auto"}`, 64
 	server := redistest.Start(t)
-	overridetest.Import(t, server.URL(), `{"zone": "ranges", "capacity": "auto"}`, overridetest.Ranges(1000)...)
+	overridetest.Import(t, server.URL(), zone, overridetest.Ranges(1000)...)
+	blockAnother := func() {
+		overridetest.Import(t, server.URL(), zone, admin.Override{Client: "ip:192.0.2.1", Block: true})
+	}
 
 	withSetClock(t, func(t *testing.T, r *rig) {
 		open := func(name string) http.Handler {
@@ -38,6 +43,13 @@ func TestAThousandRangesCostOthersLittle(t *testing.T) {
 		extra := allocations(t, limiter, 1, others) - allocations(t, plain, 1, others)
 		if t.Logf("the ranges cost a request %.0f allocations, and a client's first request %.0f", extra, first); extra > budgetForRanges || first > budgetForRangesOfNewClient {
 			t.Errorf("the budgets are %d and %d", budgetForRanges, budgetForRangesOfNewClient)
+		}
+
+		r.offTheClock(blockAnother)
+		time.Sleep(time.Second)
+		extra = allocations(t, limiter, 1, others) - allocations(t, plain, 1, others)
+		if t.Logf("after one more address is blocked, they cost %.0f", extra); extra > budgetForRangesOfNewClient {
+			t.Error("the other clients' names were forgotten")
 		}
 	})
 }
