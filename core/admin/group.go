@@ -145,7 +145,7 @@ func Risk(client string, o Override) error {
 		case prefix.Bits() == 0:
 			return fmt.Errorf("%s is every IPv6 address", prefix)
 		case is4 && prefix.Bits() < hugeBelowIPv4:
-			return fmt.Errorf("%s has %d million addresses", prefix, (int64(1)<<(32-prefix.Bits()))/1e6)
+			return fmt.Errorf("%s has %d million addresses", prefix, ipv4Addresses(client)/1e6)
 		case !is4 && prefix.Bits() < hugeBelowIPv6:
 			return fmt.Errorf("%s is more than most providers have", prefix)
 		}
@@ -157,6 +157,18 @@ func Risk(client string, o Override) error {
 		return fmt.Errorf("%s=0 for all clients refuses every request that meets the limit", o.Limit)
 	}
 	return nil
+}
+
+// hugeTogether is too many IPv4 addresses for the ranges of one import.
+const hugeTogether = 100e6
+
+// ipv4Addresses returns how many IPv4 addresses the range with this ID has, or 0 for any other client.
+func ipv4Addresses(client string) int64 {
+	prefix, err := netip.ParsePrefix(strings.TrimPrefix(client, RangePrefix))
+	if err != nil || !prefix.Addr().Is4() {
+		return 0
+	}
+	return 1 << (32 - prefix.Bits())
 }
 
 // groupsOf returns the IDs of the groups that a client is known to be in. The plan may be "".

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -26,6 +27,7 @@ type Import struct {
 	Risks map[int]error
 
 	replace bool
+	blocked int64 // the IPv4 addresses in its new ranges
 	changes []*change
 }
 
@@ -125,14 +127,26 @@ func (a *Admin) usableRows(plan *Import, record *clientRecord, list []Override, 
 				continue
 			}
 		}
-		if row := export(record.Client, o); had < 0 && Risk(row.Client, row) != nil {
-			plan.Risks[i] = Risk(row.Client, row)
+		if had < 0 {
+			plan.noteRisk(i, export(record.Client, o))
 		}
 		if twin := indexOf(stack, o); twin < 0 || stack[twin].Note != o.Note {
 			stack = append(stack, o)
 		}
 	}
 	return stack
+}
+
+// noteRisk takes a new override and its index in the list. It also finds the range with which the ranges become too many.
+func (plan *Import) noteRisk(i int, o Override) {
+	if risk := Risk(o.Client, o); risk != nil {
+		plan.Risks[i] = risk
+		return
+	}
+	before := plan.blocked
+	if plan.blocked += ipv4Addresses(o.Client); before <= hugeTogether && plan.blocked > hugeTogether {
+		plan.Risks[i] = fmt.Errorf("the ranges up to here have over %.0f million addresses", hugeTogether/1e6)
+	}
 }
 
 func (a *Admin) checkRow(o Override, now int64) error {

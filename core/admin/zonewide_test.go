@@ -132,6 +132,27 @@ func TestAWaitEndsWithTheSizeThatCausesIt(t *testing.T) {
 	})
 }
 
+func TestALoweredSizeBansNobody(t *testing.T) {
+	eachBackend(t, everyLua, func(t *testing.T, on base) {
+		for _, outage := range []bool{false, true} {
+			r, down := newFailingRig(t, on, `"key": "header:K", "plans": "free,pro", "plan": "header:P", "costs": ["3 /dear"],
+				"limits": {"w": {"window": "5/1h", "ban": "1d", "sizes": "pro=3"}}`)
+			r.give("header:K=own", time.Hour, size("w", 1))
+			r.give("plan:pro", time.Minute, size("w", 4))
+			r.give("all", time.Minute, size("w", 2))
+			r.play("GET / | K: own => 200")
+			if down.Store(outage); outage {
+				r.play("GET / | K: own => 200") // The process counts from zero.
+			}
+			r.play("2 x GET / | K: a => 200", "GET / | K: a => 429 | Retry-After: 60", "GET /dear | K: b => 429 | Retry-After: 60",
+				"4 x GET / | K: raised | P: pro => 200", "GET / | K: raised | P: pro => 429 | Retry-After: 86400",
+				"GET / | K: own => 429 | Retry-After: 86400")
+			r.pass(time.Minute)
+			r.play("3 x GET / | K: a => 200", "GET / | K: a => 429 | Retry-After: 86400", "GET /dear | K: b => 200")
+		}
+	})
+}
+
 func TestASizeOfZeroBansNobody(t *testing.T) {
 	eachBackend(t, everyLua, func(t *testing.T, on base) {
 		r, down := newFailingRig(t, on, `"key": "header:K", "costs": ["2 /b/dear"],
@@ -249,6 +270,16 @@ func TestNothingLetsABlockedAddressPass(t *testing.T) {
 				r.play(c.request + " => 200")
 			})
 		}
+	}
+}
+
+func TestEachNewBlockReachesAKnownAddress(t *testing.T) {
+	r, _ := newRedisRig(t, withPlans)
+	for _, address := range []string{"192.0.2.1", "192.0.2.2", "[2001:db8::1]", "[64:ff9b::192.0.2.3]"} {
+		from := " | From: " + address + ":1"
+		r.play("GET / | P: pro | K: a"+from+" => 200", "GET / | P: pro | K: b"+from+" => 200")
+		r.give("ip:"+address, time.Hour, block)
+		r.play("GET / | P: pro | K: a"+from+" => 429", "GET / | P: pro | K: b"+from+" => 429")
 	}
 }
 
@@ -423,4 +454,14 @@ func TestMistakesAreNamed(t *testing.T) {
 			t.Errorf("%s %+v: got %q, want %q", c.client, c.o, got, c.want)
 		}
 	}
+}
+
+func TestManyWideRangesAreAMistake(t *testing.T) {
+	r, _ := newRedisRig(t, withPlans)
+	var list []admin.Override
+	for i := range 4096 {
+		list = append(list, row(fmt.Sprintf("ip:%d.%d.0.0/12", i/16, i%16*16), block, r.now.Add(time.Hour)))
+	}
+	expect(t, "the risks of a usual list", len(must(r.admin().PlanImport(append(r.ranges(0, 4000), list[:20]...), false)).Risks), 0)
+	expect(t, "the risks of every address", fmt.Sprint(must(r.admin().PlanImport(list, false)).Risks), "map[95:the ranges up to here have over 100 million addresses]")
 }

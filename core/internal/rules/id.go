@@ -10,11 +10,13 @@ import (
 //
 //	head   cost 4 | number of keys 1 | number of limits 1 | whether any is leased 1
 //	item   the limit's Index 1 | the index of its key 1
-//	terms  for each limit: size 4, with every bit set for NoRoom | day 1
+//	terms  for each limit: size 4, with every bit set for NoRoom | day 1, plus loweredFlag
 const (
 	headWidth  = 7
 	itemWidth  = 2
 	termsWidth = 5
+
+	loweredFlag = 128
 )
 
 // selectionID returns the ID of a selection without terms.
@@ -36,6 +38,9 @@ func idWithTerms(s *Selection, terms []*Terms) string {
 	id, differs := []byte(s.ID), false
 	for _, t := range terms {
 		id = append(binary.BigEndian.AppendUint32(id, uint32(t.Size)), byte(t.Day))
+		if t.Lowered {
+			id[len(id)-1] = byte(t.Day + loweredFlag)
+		}
 		differs = differs || t.Size != 0 || t.Day > 0
 	}
 	if !differs {
@@ -45,9 +50,9 @@ func idWithTerms(s *Selection, terms []*Terms) string {
 	return string(id)
 }
 
-// SelectionLua returns the Lua that reads a selection's ID. It needs withTerms(limit, size, day).
+// SelectionLua returns the Lua that reads a selection's ID. It needs withTerms(limit, size, day, lowered).
 func SelectionLua() string {
-	return fmt.Sprintf("local HEAD, ITEM, TERMS = %d, %d, %d", headWidth, itemWidth, termsWidth) + `
+	return fmt.Sprintf("local HEAD, ITEM, TERMS, LOWERED = %d, %d, %d, %d", headWidth, itemWidth, termsWidth, loweredFlag) + `
 -- readSelection takes an ID without its first byte, and the policy's limits. It returns a list of
 -- items for each key. An item has a limit, its cost, and its number in the selection.
 local function readSelection(id, limits)
@@ -60,7 +65,7 @@ local function readSelection(id, limits)
     local items, limit = selection[key + 1], limits[index + 1]
     if termsFrom <= #id then
       local s1, s2, s3, s4, day = byte(id, termsFrom, termsFrom + TERMS - 1)
-      limit = withTerms(limit, s1*2^24 + s2*2^16 + s3*2^8 + s4, day)
+      limit = withTerms(limit, s1*2^24 + s2*2^16 + s3*2^8 + s4, day % LOWERED, day >= LOWERED)
     end
     items[#items + 1] = {limit = limit, cost = limit.leased and min(cost, 1) or cost, number = number}
     itemFrom, termsFrom = itemFrom + ITEM, termsFrom + TERMS

@@ -65,6 +65,7 @@ func ResizeOf(r *Rules, l *Limit, plan string) *Resize {
 func applyResizes(r *Rules, s *Selection, plan string, terms []*Terms) {
 	for i, l := range s.Limits {
 		if resize := ResizeOf(r, l, plan); resize != nil && resize.Size > 0 {
+			terms[i].Lowered = resize.Size < terms[i].Size || terms[i].Size == 0 && resize.Size < l.Setting.Size
 			terms[i].Size = resize.Size
 		} else if resize != nil {
 			terms[i].Size = NoRoom

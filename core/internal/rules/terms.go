@@ -14,6 +14,10 @@ import (
 type Terms struct {
 	Size int64 // from the customer's plan or contract, or from an operator
 	Day  int64 // of the month, on which the customer's month starts
+
+	// Lowered says that an operator has made Size smaller than the customer's own. A refusal then
+	// starts no ban, which would outlast the override and hit those who keep to their limits.
+	Lowered bool
 }
 
 // NoRoom stands for a size of 0 in Terms. A store then finds every client without an override of its
@@ -120,6 +124,7 @@ func WithSizes(r *Rules, s *Selection, sizes []int64) *Selection {
 		}
 		if sizes[i] > 0 && CountsExactly(l.Setting, sizes[i]) {
 			terms[i].Size = sizes[i]
+			terms[i].Lowered = false
 		}
 	}
 	return applyTerms(r, Subset(r, s.Mask, s.Cost), terms)

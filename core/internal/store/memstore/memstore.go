@@ -107,7 +107,7 @@ func commit(t *Table, a *store.Answer, shards []*shard, drafts []draft) {
 			}
 		}
 		key := s.KeyOf[i]
-		if standing.State == store.Full && l.Ban > 0 && !drafts[i].excused {
+		if standing.State == store.Full && l.Ban > 0 && !drafts[i].excused && (s.Terms == nil || !s.Terms[i].Lowered) {
 			save(t, shards[key], clients[key], &kinds.Entry{Tag: l.BanTag, At: now, Expires: now + l.Ban}, now)
 			applyBan(now+l.Ban, standing)
 		}

@@ -124,10 +124,11 @@ local function resized(limit, size)
 end
 
 -- withTerms returns a limit as it holds for a customer's size and billing day. Either may be 0.
-local function withTerms(limit, size, day)
+local function withTerms(limit, size, day, lowered)
   if not limit.take then return limit end
   local noRoom = size == 2^32 - 1
   limit = resized(limit, size > 0 and not noRoom and size or limit.size)
+  limit.lowered = lowered
   if noRoom then limit.blocked, limit.size, limit.overrideEnds = true, 0, FOREVER end
   if day > 0 then
     local month = 1 + 2 * TIME_WIDTH * (day - 1)

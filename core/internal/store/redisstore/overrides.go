@@ -152,7 +152,7 @@ local function withOverrides(record, limit, cost)
   if not expires or not limit.take then return limit end
 
   local changed = resized(limit, size)
-  changed.blocked, changed.overrideEnds = size < cost, size < max(limit.size, cost) and expires
+  changed.lowered, changed.blocked, changed.overrideEnds = false, size < cost, size < max(limit.size, cost) and expires
   return changed
 end
 `

@@ -86,7 +86,7 @@ local function charge(record, items, assumed, peek)
         state, available = CHARGED, available - cost
       end
       if limit.ban then
-        local ends, entry = banOf(record, limit, state == FULL and not excused and not peek)
+        local ends, entry = banOf(record, limit, state == FULL and not excused and not limit.lowered and not peek)
         if entry then draft, draftExpires = draft .. entry, max(draftExpires, ends) end
         if ends > 0 then retryAt, available, state = state == FULL and max(retryAt, ends) or ends, 0, BANNED end
       end
