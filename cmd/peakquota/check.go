@@ -30,7 +30,7 @@ middleware that Traefik will not apply, or a key that clients can forge. With
   kubectl kustomize . | peakquota check --config - --strict`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
-				return errors.New("name each file with its own --config FILE")
+				return errors.New("put --config before each file, as in peakquota check --config Caddyfile")
 			}
 			return nil
 		},

@@ -164,7 +164,12 @@ func completeZone(cmd *cobra.Command, args []string, _ string) ([]string, cobra.
 // zoneArgument accepts exactly one argument, the zone. Unlike cobra's checks it
 // quotes no argument, which might be an API key typed without its flag.
 func zoneArgument(cmd *cobra.Command, args []string) error {
-	if len(args) != 1 {
+	switch {
+	case len(args) == 0:
+		return fmt.Errorf("name the zone, as in %s ZONE; peakquota zones lists them", cmd.CommandPath())
+	case len(args) > 1 && cmd.Flag("key") != nil:
+		return fmt.Errorf("%s takes one argument, the zone; name the client with --key, --ip or --client", cmd.Name())
+	case len(args) > 1:
 		return fmt.Errorf("%s takes one argument, the zone, and got %d; see %s --help", cmd.Name(), len(args), cmd.CommandPath())
 	}
 	return nil

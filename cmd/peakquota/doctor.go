@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 
 	"github.com/peakquota/peakquota/internal/cli/display"
@@ -24,7 +26,13 @@ Each warning or problem says how to fix it. The exit status is 1 if there is a
 problem, and 0 if there are only warnings.`,
 		Example: `  peakquota doctor --redis redis://redis:6379
   peakquota doctor --redis rediss+cluster://a:6379,b:6379 --ca ca.pem`,
-		Args: cobra.NoArgs,
+		// cobra.NoArgs would quote the argument, which may be a URL with a password.
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return errors.New("doctor checks every zone and takes no argument; give the Redis URL with --redis")
+			}
+			return nil
+		},
 	}
 	return connected(cmd, func(r *live.Redis, _ []string) (display.Result, error) {
 		found, err := doctor.Check(r)

@@ -15,7 +15,8 @@ func inspectCommand() *cobra.Command {
 its requests in progress. Looking does not use up any of its allowance.
 
 It also lists the client's refusals and sheds of the last two hours: the minute,
-the limit and the number of requests.
+the limit and the number of requests. For earlier ones, top has each client's
+number by the hour.
 
 Only a request says which plan a client is in. Use --plan to see that plan's
 limits and sizes. Without it, the limits that the client has used come first.`,

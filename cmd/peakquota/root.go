@@ -36,7 +36,8 @@ The proxies publish their policies and usage in Redis, and this tool reads them
 there. Give it the same Redis URL, with --redis or PEAKQUOTA_REDIS.`,
 		Example: `  export PEAKQUOTA_REDIS=redis://redis:6379
   peakquota zones
-  peakquota top api --since 2h
+  peakquota top api --since 5m --by time
+  peakquota inspect api --key - < key.txt
   peakquota override api --ip 192.0.2.1 minute=300 --for 24h`,
 		Version:       buildVersion(),
 		Args:          noSuchCommand,
@@ -57,7 +58,20 @@ there. Give it the same Redis URL, with --redis or PEAKQUOTA_REDIS.`,
 		inspectCommand(), resetCommand(), overrideCommand(), doctorCommand())
 	addGroup(root, offlineGroup, checkCommand(), simulateCommand(), suggestCommand())
 	root.AddCommand(versionCommand())
+	for _, command := range root.Commands() {
+		command.SuggestFor = otherNames[command.Name()]
+	}
 	return root
+}
+
+// otherNames are the words that people try in place of a command's name.
+var otherNames = map[string][]string{
+	"zones":    {"status", "list"},
+	"ui":       {"dashboard", "web"},
+	"inspect":  {"why"},
+	"reset":    {"unban"},
+	"override": {"block", "unblock", "ban"},
+	"check":    {"validate"},
 }
 
 func addGroup(root *cobra.Command, group string, commands ...*cobra.Command) {
@@ -108,6 +122,9 @@ func noSuchCommand(root *cobra.Command, args []string) error {
 // flagError replaces the pflag messages that quote more than a flag's name, because a
 // mistake such as "-key=..." would print an API key.
 func flagError(cmd *cobra.Command, err error) error {
+	if !cmd.HasParent() && cmd.Flags().NArg() > 0 {
+		return noSuchCommand(cmd, cmd.Flags().Args()) // the flag may be right for the command that was meant
+	}
 	var unknown *pflag.NotExistError
 	var malformed *pflag.InvalidSyntaxError
 	var invalid *pflag.InvalidValueError

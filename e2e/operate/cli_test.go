@@ -123,3 +123,20 @@ func TestHelpVersionAndCompletions(t *testing.T) {
 	cli{}.fails(t, `did you mean zones?`, "zone")
 	cli{}.fails(t, "unknown command", secret)
 }
+
+func TestAMistypedCommandLineNamesTheFix(t *testing.T) {
+	t.Parallel()
+	for line, want := range map[string]string{
+		"tpo api --since 5m":             "did you mean top?",
+		"block api --key KEY":            "did you mean override?",
+		"status":                         "did you mean zones?",
+		"KEY --since 5m":                 "unknown command;",
+		"--since 5m":                     "unknown flag",
+		"top":                            "peakquota zones lists them",
+		"inspect api KEY":                "name the client with --key",
+		"check Caddyfile":                "put --config before each file",
+		"doctor redis://:KEY@redis:6379": "give the Redis URL with --redis",
+	} {
+		cli{}.fails(t, want, strings.Fields(strings.ReplaceAll(line, "KEY", secret))...)
+	}
+}
