@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/peakquota/peakquota/core/internal/blocks"
 	"github.com/peakquota/peakquota/core/internal/store/redisstore"
 	"github.com/peakquota/peakquota/core/internal/zonewide"
 )
@@ -134,6 +135,11 @@ func (a *Admin) History() (*History, error) {
 	}
 	slices.Reverse(h.Events)
 	return h, nil
+}
+
+// LastChange returns a text that differs after each change that is recorded. It takes one small call.
+func (a *Admin) LastChange() (string, error) {
+	return a.editor.runOne(blocks.VersionScript, historyName, a.editor.user)
 }
 
 func (e event) export(at int64) Event {

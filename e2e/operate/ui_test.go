@@ -76,7 +76,7 @@ func TestThePageThroughAnIncident(t *testing.T) {
 		acme = top[0].Client
 		return top[0].Allowed+top[0].Refused == 16 && top[1].Allowed+top[1].Refused == 25
 	})
-	for _, text := range []string{"shop Shedding 2 replicas", acme + " (" + note + ") takes", "the heaviest route is GET /shop/", "Refused 5 ", "/shop/export* closed", "hour=500"} {
+	for _, text := range []string{"shop Was shedding 2 replicas", acme + " (" + note + ") takes", "the heaviest route is GET /shop/", "Refused 5 ", "/shop/export* closed", "hour=500"} {
 		tab.AwaitText(text)
 	}
 	tab.Await(`document.querySelector("canvas")`)

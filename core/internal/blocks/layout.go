@@ -52,8 +52,8 @@ end
 
 // These scripts are for redisstore.ReadEach, whose ARGV[2] is the user's name.
 var (
-	// versionScript returns a value's size and end, or "" if there is none.
-	versionScript = redisconn.NewScript(PartsLua + `
+	// VersionScript returns a value's size and end, or "" if there is none.
+	VersionScript = redisconn.NewScript(PartsLua + `
 local function read(key)
   local size, part = open(key, ARGV[2])
   return size == 0 and '' or string.format('%d ', size) .. string.gsub(part(math.max(size - 64, 0), 64), '%c', '')

@@ -112,7 +112,7 @@ func round(w *Watcher) bool {
 	for _, f := range followers {
 		keys = append(keys, f.prefix+JournalName, f.prefix+OldIndexName, f.prefix+zonewide.KeyName)
 	}
-	versions := read(w, versionScript, keys, nil)
+	versions := read(w, VersionScript, keys, nil)
 	for i, f := range followers {
 		followZoneWide(w, f, versions[3*i+2]) // All zones have these before any reads its records.
 	}

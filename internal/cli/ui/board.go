@@ -18,7 +18,7 @@ import (
 const (
 	statusEvery    = 1500 * time.Millisecond
 	heaviestEvery  = 5 * time.Second
-	overridesEvery = 10 * time.Second
+	overridesEvery = 10 * time.Second // and after each change that the history has
 	weekEvery      = 15 * time.Second
 )
 
@@ -66,9 +66,9 @@ func (b *board) readStatuses() ([]status, error) {
 	if err != nil {
 		return nil, err
 	}
-	known := map[string]*extras{}
+	known := map[string]status{}
 	for _, s := range b.statuses.latest().value {
-		known[s.name] = s.extras
+		known[s.name] = s
 	}
 	all := make([]status, len(names))
 	reads, failed := errgroup.WithContext(context.Background())
@@ -84,7 +84,10 @@ func (b *board) readStatuses() ([]status, error) {
 			} else if err != nil {
 				s = status{name: name, verdict: unreadableVerdict(err)}
 			}
-			s.extras = cmp.Or(known[name], new(extras))
+			s.extras = cmp.Or(known[name].extras, new(extras))
+			if before := known[name].zone; before != nil && s.zone != nil && before.LastChange != s.zone.LastChange {
+				s.extras.overrides.outdate()
+			}
 			all[i] = s
 			return nil
 		})

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/peakquota/peakquota/internal/cli/support"
 	"github.com/peakquota/peakquota/internal/cli/ui"
 )
 
@@ -85,8 +86,23 @@ func TestManyTabsAndZonesShareBoundedReads(t *testing.T) {
 	}
 
 	expectText(t, page, `<a class="more" href="?zone=z199">`)
-	expectText(t, textOf(get(t, url+"?zone=z199")), "z199 Fine 2 replicas", "Overrides in force")
+	expectText(t, textOf(get(t, url+"?zone=z199")), "z199 Limits are fine 2 replicas", "Overrides in force")
 	expectText(t, textOf(get(t, url+"?zone=other")), "No such zone")
+}
+
+func TestANewOverrideShowsAtTheNextRefresh(t *testing.T) {
+	t.Parallel()
+	source := newSource(newZone("api"))
+	url := serve(t, source)
+	expectText(t, textOf(get(t, url)), "Overrides in force None.")
+	source.put(newZone("api").with(func(z *zone) {
+		z.LastChange, z.overrides.Rows = "1", []support.OverrideRow{{Client: "all", Path: "/search*", Block: true, Expires: now.Add(time.Hour)}}
+	}))
+	for deadline := time.Now().Add(8 * time.Second); !strings.Contains(get(t, url), "/search* closed"); time.Sleep(200 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the page waits for its regular read of the overrides")
+		}
+	}
 }
 
 // A frozenSource answers once it has been thawed.

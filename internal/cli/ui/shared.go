@@ -16,10 +16,12 @@ const (
 
 // A shared value is read for all open pages at once, and only while one of them asks for it.
 type shared[T any] struct {
-	mu      sync.Mutex
-	last    reading[T]
-	due     time.Time     // of the next read
-	running chan struct{} // closed when the read ends; nil between reads
+	mu       sync.Mutex
+	last     reading[T]
+	due      time.Time // of the next read
+	rested   time.Time // when the next read may start, if the value is outdated
+	outdated bool
+	running  chan struct{} // closed when the read ends; nil between reads
 }
 
 // A reading is the last value that could be read.
@@ -35,8 +37,8 @@ type reading[T any] struct {
 // for it until ctx ends.
 func (s *shared[T]) get(ctx context.Context, maxAge time.Duration, read func() (T, error)) reading[T] {
 	s.mu.Lock()
-	if s.running == nil && !time.Now().Before(s.due) {
-		s.running = make(chan struct{})
+	if now := time.Now(); s.running == nil && (!now.Before(s.due) || s.outdated && !now.Before(s.rested)) {
+		s.running, s.outdated = make(chan struct{}), false
 		go s.refresh(maxAge, read)
 	}
 	running, due := s.running, s.due
@@ -53,6 +55,13 @@ func (s *shared[T]) get(ctx context.Context, maxAge time.Duration, read func() (
 	last := s.latest()
 	last.overdue = overdue
 	return last
+}
+
+// outdate has the value read again before its maxAge is over.
+func (s *shared[T]) outdate() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.outdated = true
 }
 
 // latest returns the last reading, however old it is.
@@ -72,7 +81,8 @@ func (s *shared[T]) refresh(maxAge time.Duration, read func() (T, error)) {
 	if err != nil {
 		s.last.err, s.due = err, now.Add(retryEvery)
 	} else {
-		s.last, s.due = reading[T]{value: value, at: now}, now.Add(max(maxAge, min(restFactor*now.Sub(start), longestRest)))
+		rest := min(restFactor*now.Sub(start), longestRest)
+		s.last, s.rested, s.due = reading[T]{value: value, at: now}, now.Add(rest), now.Add(max(maxAge, rest))
 	}
 	close(s.running)
 	s.running = nil

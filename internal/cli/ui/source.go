@@ -32,6 +32,8 @@ type Zone struct {
 	Now      time.Time // in its timezone
 	Minutes  *usage.Series
 	Capacity *zones.Capacity // nil unless a live replica has one
+
+	LastChange string // differs after each change of its overrides
 }
 
 func isFault(err error) bool {
@@ -65,6 +67,7 @@ func (s redisSource) Zone(name string) (*Zone, error) {
 	if z.Minutes, err = s.redis.Usage.Minutes(name, z.Now.Add(time.Minute-usage.MinuteRetention), z.Now); err != nil {
 		return nil, err
 	}
+	z.LastChange, _ = s.redis.Admin(published).LastChange() // Without it, a change only shows later.
 	z.Capacity, err = zones.ReadCapacity(s.redis, published)
 	return z, err
 }

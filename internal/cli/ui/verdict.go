@@ -35,11 +35,13 @@ const (
 	shedding state = iota
 	down
 	unreadable
+	wasShedding
 	holding
 	wouldHold
 	nearWorkers
 	refusing
 	fine
+	limitsFine // and the zone has no capacity
 	noData
 	retired
 )
@@ -61,26 +63,31 @@ var states = [...]struct {
 	shedding:    {"Shedding", levelTrouble},
 	down:        {"No live replica", levelTrouble},
 	unreadable:  {"Cannot be read", levelTrouble},
+	wasShedding: {"Was shedding", levelWarning},
 	holding:     {"Holding requests back", levelWarning},
 	wouldHold:   {"Would hold requests back", levelWarning},
 	nearWorkers: {"Near its workers", levelWarning},
 	refusing:    {"Many refusals", levelWarning},
 	fine:        {"Fine", levelFine},
+	limitsFine:  {"Limits are fine", levelFine},
 	noData:      {"No data yet", levelIdle},
 	retired:     {"No live replica", levelIdle},
 }
 
-func (s state) hasCulprit() bool { return s == shedding || s >= holding && s <= refusing }
+func (s state) hasCulprit() bool { return s == shedding || s >= wasShedding && s <= refusing }
 
 func stateOf(z *Zone) state {
 	recent, c := z.recent(), z.Capacity
 	all, full := float64(requests(recent)), c != nil && (c.State == "holding" || c.Waiting > 0)
+	shed := recent.Shed > 0 && float64(recent.Shed) >= sheddingShare*all
 	switch {
 	case len(z.Clocks) == 0 && z.Now.Sub(z.LastSeen) > retiredAfter:
 		return retired
 	case len(z.Clocks) == 0:
 		return down
-	case recent.Shed > 0 && float64(recent.Shed) >= sheddingShare*all:
+	case shed && z.hasRoom():
+		return wasShedding
+	case shed:
 		return shedding
 	case full && z.shadowsCapacity():
 		return wouldHold
@@ -92,8 +99,21 @@ func stateOf(z *Zone) state {
 		return refusing
 	case !slices.ContainsFunc(z.Minutes.Points, hasRequests):
 		return noData
+	case !z.HasCapacity():
+		return limitsFine
 	}
 	return fine
+}
+
+// hasRoom reports whether the capacity has no reason to shed now. Replicas report that at once, and their counts
+// only by the minute. The demand includes the requests that are shed.
+func (z *Zone) hasRoom() bool {
+	c := z.Capacity
+	if c == nil || c.Waiting > 0 {
+		return false
+	}
+	below := func(bound int) bool { return bound == 0 || c.Demand < nearShare*float64(bound) }
+	return c.Size == 0 || c.InFlight < c.Size && below(c.Size) && below(z.workers())
 }
 
 // recent returns the requests of recentPeriod as one point.
@@ -175,6 +195,8 @@ func describe(s state, z *Zone) string {
 	switch s {
 	case shedding:
 		return fmt.Sprintf("%s of the requests since %s were shed%s", percent(recent.Shed, requests(recent)), since, because(z))
+	case wasShedding:
+		return fmt.Sprintf("%s of the requests since %s were shed, but now there is room", percent(recent.Shed, requests(recent)), since)
 	case holding:
 		return "Requests are being held back" + because(z)
 	case wouldHold:
@@ -218,18 +240,14 @@ var evidenceTexts = map[string]string{
 	"timeouts":   "requests time out at the backend",
 }
 
-// because gives the reason why requests are held back, or were a moment ago.
+// because gives the reason why requests are held back.
 func because(z *Zone) string {
 	switch c := z.Capacity; {
 	case c == nil:
 	case c.State == "holding" && evidenceTexts[c.Evidence] != "":
 		return " because " + evidenceTexts[c.Evidence]
-	case c.Size > 0 && (c.Waiting > 0 || c.State == "holding"):
+	case c.Size > 0:
 		return fmt.Sprintf(" because the capacity of %s is full", display.Number(int64(c.Size)))
-	case !c.Auto:
-		return fmt.Sprintf(" because the capacity of %s was full", display.Number(int64(c.Size)))
-	case c.Size == 0 && c.Waiting == 0:
-		return ", but auto has stopped holding requests back"
 	}
 	return ""
 }
