@@ -62,7 +62,7 @@ func withBlocks(c *blockCheck, edition *blocks.Edition, next step) step {
 	if edition.BlocksKeys {
 		next = withBlockedClients(c, set, next)
 	}
-	if set.Suspect != nil {
+	if set.SuspectPaths != nil {
 		next = withClosedPaths(c, set, next)
 	}
 	return next
@@ -95,7 +95,7 @@ func withBlockedClients(c *blockCheck, set *zonewide.Set, next step) step {
 }
 
 func withClosedPaths(c *blockCheck, set *zonewide.Set, next step) step {
-	suspect := set.Suspect
+	suspect := set.SuspectPaths
 	return func(d *Decision) {
 		if rules.ClosedUntil(suspect, d.visit.request) == 0 || !stopSuspect(c, set, d, hidesClient(c, set, d.visit)) {
 			next(d)

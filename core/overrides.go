@@ -154,15 +154,17 @@ func endWithResizes(v *visit, a *store.Answer) *store.Answer {
 	own := new(store.Answer) // Requests share answers.
 	*own = *a
 	own.Limits = append([]store.Standing(nil), a.Limits...)
-	for i, l := range a.Question.Selection.Limits {
+	s := a.Question.Selection
+	plan, _ := rules.PlanOf(r, v.request)
+	for i, l := range s.Limits {
 		standing := &own.Limits[i]
 		if standing.State == store.Blocked && standing.RetryAt == policy.Forever { // see [rules.NoRoom]
 			standing.State = store.Full
 		}
-		if standing.State != store.Full {
+		if standing.State != store.Full || s.Terms == nil || !s.Terms[i].Lowered {
 			continue
 		}
-		if lowering := rules.Lowering(r, l, v.request); lowering != nil && lowering.Size == int64(standing.Size) {
+		if lowering := rules.ResizeOf(r, l, plan); lowering != nil && lowering.Size == int64(standing.Size) { // not the client's own
 			standing.RetryAt = ints.Min(standing.RetryAt, a.Now+ints.Max(lowering.Expires-a.Question.AskedAt, 1))
 		}
 	}

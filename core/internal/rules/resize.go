@@ -64,31 +64,20 @@ func ResizeOf(r *Rules, l *Limit, plan string) *Resize {
 
 func applyResizes(r *Rules, s *Selection, plan string, terms []*Terms) {
 	for i, l := range s.Limits {
-		if resize := ResizeOf(r, l, plan); resize != nil && resize.Size > 0 {
-			terms[i].Lowered = resize.Size < terms[i].Size || terms[i].Size == 0 && resize.Size < l.Setting.Size
-			terms[i].Size = resize.Size
-		} else if resize != nil {
+		resize := ResizeOf(r, l, plan)
+		if resize == nil {
+			continue
+		}
+		usual := terms[i].Size
+		if usual == 0 {
+			usual = l.Setting.Size
+		}
+		terms[i].Lowered = resize.Size < usual
+		terms[i].Size = resize.Size
+		if resize.Size == 0 {
 			terms[i].Size = NoRoom
 		}
 	}
-}
-
-// Lowering returns the resize that makes a limit smaller for this request than it would be, or nil.
-func Lowering(r *Rules, l *Limit, request *identity.Request) *Resize {
-	plan, _ := PlanOf(r, request)
-	resize, usual := ResizeOf(r, l, plan), l.Setting.Sizes[plan]
-	if usual == 0 {
-		usual = l.Setting.Size
-	}
-	if l.sizeFrom != nil {
-		if stated := readSize(l, request); stated > 0 {
-			usual = stated
-		}
-	}
-	if resize == nil || resize.Size >= usual {
-		return nil
-	}
-	return resize
 }
 
 // PlanOf returns the request's plan, or "" in a zone without plans. It fails if that can be read in two ways.

@@ -16,12 +16,12 @@ type Set struct {
 	FirstEnd  int64 // of any of them
 
 	Ranges       *identity.NamedRanges // by their names as clients
-	BeyondRanges bool                  // it has overrides of other kinds than the next
 	BlocksRanges bool                  // on every path
+	BeyondRanges bool                  // it has overrides other than such blocks
 
-	// Suspect has the paths on which a request may meet a block, other than that of a whole range.
+	// SuspectPaths has the paths on which a request may meet a block, other than that of a whole range.
 	// It is nil if there are none.
-	Suspect *rules.ClosedPaths
+	SuspectPaths *rules.ClosedPaths
 
 	// These say whether a block concerns a plan, a range, or a client that a key names.
 	NamesPlans, NamesRanges, NamesKeys bool
@@ -64,8 +64,8 @@ func NewSet(overrides []*Override) *Set {
 	for client := range closed {
 		s.closed[client] = rules.NewClosedPaths(closed[client])
 	}
-	s.Suspect = rules.NewClosedPaths(suspect)
-	s.BeyondRanges = s.Suspect != nil || s.ofLimits != nil
+	s.SuspectPaths = rules.NewClosedPaths(suspect)
+	s.BeyondRanges = s.SuspectPaths != nil || s.ofLimits != nil
 	s.NamesRanges = len(ranges) > 0
 	s.Ranges = identity.NewNamedRanges(ranges)
 	return s
