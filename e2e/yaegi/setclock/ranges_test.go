@@ -22,7 +22,7 @@ func TestAThousandRangesCostOthersLittle(t *testing.T) {
 	server := redistest.Start(t)
 	overridetest.Import(t, server.URL(), zone, overridetest.Ranges(1000)...)
 	blockAnother := func() {
-		overridetest.Import(t, server.URL(), zone, admin.Override{Client: "ip:192.0.2.1", Block: true})
+		overridetest.Import(t, server.URL(), zone, admin.Override{Client: "ip:10.0.0.0", Block: true})
 	}
 
 	withSetClock(t, func(t *testing.T, r *rig) {
@@ -46,8 +46,12 @@ func TestAThousandRangesCostOthersLittle(t *testing.T) {
 		}
 
 		r.offTheClock(blockAnother)
+		w.status = 0
 		time.Sleep(time.Second)
-		extra = allocations(t, limiter, 1, others) - allocations(t, plain, 1, others)
+		if limiter.ServeHTTP(w, others[0]); w.status != http.StatusTooManyRequests {
+			t.Errorf("a known address got %d after it was blocked", w.status)
+		}
+		extra = allocations(t, limiter, 1, others[1:]) - allocations(t, plain, 1, others[1:])
 		if t.Logf("after one more address is blocked, they cost %.0f", extra); extra > budgetForRangesOfNewClient {
 			t.Error("the other clients' names were forgotten")
 		}
