@@ -178,7 +178,8 @@ func (m *model) decide(v visit, now int64) verdict {
 	onlyPending := map[bool]bool{false: true, true: true} // by whether the limits are shadow ones
 	for _, l := range m.policy.Limits {
 		who := counterOf(l, v)
-		if l.Ban > 0 && m.refuses(l, v, now) && now >= m.banned[who] && !m.fitsWithout(l, v, now, "in progress", "cancelled") {
+		sizeFell := m.room(l, v, now) < 0 && l.Charge == ""
+		if l.Ban > 0 && m.refuses(l, v, now) && now >= m.banned[who] && !sizeFell && !m.fitsWithout(l, v, now, "in progress", "cancelled") {
 			m.banned[who] = now + l.Ban.Milliseconds()
 		}
 		if m.refuses(l, v, now) {

@@ -153,6 +153,26 @@ func TestALoweredSizeBansNobody(t *testing.T) {
 	})
 }
 
+func TestTheEndOfARaiseBansNobody(t *testing.T) {
+	eachBackend(t, everyLua, func(t *testing.T, on base) {
+		for _, outage := range []bool{false, true} {
+			for _, raised := range []string{"all", "header:K=a"} {
+				r, down := newFailingRig(t, on, `"key": "header:K", "limits": {"w": {"window": "2/1h", "ban": "1d"}}`)
+				r.give(raised, time.Minute, size("w", 9))
+				if outage {
+					r.play("GET / | K: a => 200") // The process learns of the override, and then counts from zero.
+					down.Store(true)
+				}
+				r.play("5 x GET / | K: a => 200")
+				r.pass(time.Minute)
+				r.play("2 x GET / | K: a => 429 | Retry-After: 3540")
+				r.pass(59 * time.Minute)
+				r.play("2 x GET / | K: a => 200", "GET / | K: a => 429 | Retry-After: 86400")
+			}
+		}
+	})
+}
+
 func TestASizeOfZeroBansNobody(t *testing.T) {
 	eachBackend(t, everyLua, func(t *testing.T, on base) {
 		r, down := newFailingRig(t, on, `"key": "header:K", "costs": ["2 /b/dear"],

@@ -28,7 +28,7 @@ func New(t *Table, calendar *rules.Calendar, clock func() time.Time) *store.Stor
 type draft struct {
 	entry    kinds.Entry
 	extended bool // it now has to last longer
-	excused  bool // it is full, but not of responses that were counted
+	excused  bool // it is full through no fault of the client, so no ban starts
 }
 
 func decide(t *Table, calendar *rules.Calendar, clock func() time.Time, q *store.Question, charge bool) *store.Answer {
@@ -75,6 +75,9 @@ func draftCharges(q *store.Question, a *store.Answer, shards []*shard) []draft {
 			standings[i].State = store.Full
 			if l.PendingTag != "" {
 				drafts[i].excused = excuse(stored, l, params, a.Now, cost-available, &standings[i])
+			}
+			if available < 0 && l.Setting.Charge == "" { // The client kept to a size that has since fallen.
+				drafts[i].excused = true
 			}
 		}
 		if l.Ban > 0 {

@@ -39,14 +39,14 @@ func encodeWindow(s *redisStore, now, skew int64) *encodedWindow {
 }
 
 // encodePhase writes a phase in the form of entries, so that readEntry can read it: one
-// for its bounds, and one for each limit. A limit's log holds its four flags, and then what
+// for its bounds, and one for each limit. A limit's log holds its five flags, and then what
 // only some limits have.
 func encodePhase(limits []*rules.Limit, phase *rules.Phase) string {
 	text := encodeEntry("", "", []int64{phase.Until, phase.From, 0, 0, 0})
 	for i, l := range limits {
 		p := phase.Limits[i].Params
-		flags := make([]byte, 4)
-		for position, isSet := range []bool{phase.Limits[i].Active, l.Shadow, l.Refundable, l.PendingTag != ""} {
+		flags := make([]byte, 5)
+		for position, isSet := range []bool{phase.Limits[i].Active, l.Shadow, l.Refundable, l.PendingTag != "", l.Setting.Charge != ""} {
 			if isSet {
 				flags[position] = 1
 			}
@@ -86,16 +86,16 @@ local function readPhase(phase, from)
   local limits = {selections = {}} -- those that have been read, by their IDs
   while from <= #phase do
     local tag, next, finish, start, size, span, count, extras = readEntry(phase, from)
-    local active, shadow, refundable, counts, banLetter = byte(extras, 1, 5)
+    local active, shadow, refundable, counts, charges, banLetter = byte(extras, 1, 6)
     local kind = active == 1 and kinds[sub(tag, 1, 1)] or {}
     local limit = {tag = tag, shadow = shadow == 1, take = kind[1], correct = kind[2], leased = kind.leased,
       count = count, span = span, size = size, start = start, finish = finish, refundable = refundable == 1}
     if counts == 1 and active == 1 then limit.pendingTag, limit.cancelledTag = kind.pending .. sub(tag, 2), kind.cancelled .. sub(tag, 2) end
     if banLetter then
-      local times = sub(extras, 6)
+      local times = sub(extras, 7)
       local ban = readTime(times, 1)
       limit.ban, limit.banTag, limit.months = ban > 0 and ban, char(banLetter) .. sub(tag, 2), sub(times, 1 + TIME_WIDTH)
-      limit.renews = limit.months ~= ''
+      limit.renews, limit.charges = limit.months ~= '', charges == 1
     end
     limits[#limits + 1], from = limit, next
   end

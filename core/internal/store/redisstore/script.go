@@ -80,6 +80,7 @@ local function charge(record, items, assumed, peek)
           if missing <= pending and now < latest + PENDING_FOR then state, retryAt = PENDING, min(retryAt, now + PENDING_RETRY) end
           excused = missing <= pending + unitsIn(record, limit, limit.cancelledTag)
         end
+        if missing > cost and not limit.charges then excused = true end -- The client kept to a size that has since fallen.
       elseif assumed == REFUSED or (assumed == SHADOWED and limit.shadow) then
         state = FITS
       else
