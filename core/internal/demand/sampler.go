@@ -14,6 +14,9 @@ const (
 	// An attempt is in a replica's reports for this long, so that every other replica reads it.
 	reportedFor = 2*readAfter + time.Second
 
+	// maxReported bounds a report while the sample is still sized for less traffic.
+	maxReported = 8 * sampledPerSecond
+
 	// A request is frequent if all replicas together see it about so often in one span. It is no
 	// retry, and would swamp the sample.
 	frequentCount = 2 * maxStreak
@@ -62,7 +65,7 @@ func Offer(s *Sampler, request string, retryAfter int64, now time.Duration) bool
 	if s.counts[hash] > s.frequent || s.earlierCounts[hash] > s.frequent {
 		return true
 	}
-	if float64(hash) < s.below {
+	if float64(hash) < s.below && len(s.attempts) < maxReported {
 		s.attempts = append(s.attempts, Attempt{Request: hash, At: now.Milliseconds(), RetryAfter: retryAfter})
 	}
 	return false

@@ -1,7 +1,7 @@
 package queue
 
 import (
-	"strconv"
+	"fmt"
 	"time"
 
 	"github.com/peakquota/peakquota/core/internal/demand"
@@ -16,10 +16,13 @@ func usualWork(q *Fair, t *Ticket) float64 {
 	return t.visit.StandsFor * usual
 }
 
+// requestText tells requests apart. It is cut, because it is hashed under the lock.
+const requestText = "%.200s %s %.500s %.1000s %d"
+
 // sample offers a request that has got a place or has been shed to the sampler.
 func sample(q *Fair, t *Ticket, now time.Duration) {
 	r := t.request
-	if demand.Offer(q.sampler, r.Client+r.Shape+r.Path+r.Query+strconv.FormatInt(r.Length, 10), t.RetryAfter, now) {
+	if demand.Offer(q.sampler, fmt.Sprintf(requestText, r.Client, r.Shape, r.Path, r.Query, r.Length), t.RetryAfter, now) {
 		q.asked.Frequent += t.visit.StandsFor
 		q.asked.FrequentWork += usualWork(q, t)
 	}
