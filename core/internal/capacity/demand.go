@@ -44,9 +44,12 @@ func (r *Replica) shareOfRetries(attempts [][]demand.Attempt, perSecond float64)
 	return r.retries.Share()
 }
 
-// unqueued returns the response time without a queue, as a multiple of the usual one. While
-// auto holds requests back, its probes measure that.
+// unqueued returns the response time without a queue, as a multiple of the usual one. While auto holds
+// requests back, its probes measure that. Slow clients spoil those, and count with their own times.
 func (r *Replica) unqueued() float64 {
+	if r.state.HasSlow {
+		return 1
+	}
 	if v := r.Verdict; v != nil && (v.Phase == Holding || v.Phase == Probing) {
 		return v.Baseline
 	}

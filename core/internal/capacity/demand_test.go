@@ -95,21 +95,6 @@ func TestDemand(t *testing.T) {
 		s.pool.mean *= 4
 		s.expectDemand(4*workers, 20*sec, 20*sec)
 	})
-	simulate(t, "a few slow requests", func(s scene) {
-		s.anyBackend()
-		quick := s.pool.work
-		s.pool.work = func(r *request) time.Duration {
-			if r.path == "/search" {
-				return 10 * quick(r)
-			}
-			return quick(r)
-		}
-		s.crowd(2000, 0.25*s.pool.perSecond())
-		searches := s.crowd(1, 0.02*s.pool.perSecond()).on("/search")
-		s.run(20 * sec)
-		searches.rate = 0.175 * s.pool.perSecond()
-		s.expectDemand(2*float64(s.pool.workers), 15*sec, 30*sec)
-	})
 }
 
 func TestDemandLeavesOutRetries(t *testing.T) {

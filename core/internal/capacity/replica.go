@@ -290,9 +290,10 @@ func (r *Replica) resizeAuto(share, most int, workersPart float64) {
 	if v.Phase == Frozen && share >= most { // It has not frozen itself yet.
 		share = int(clamp(float64(r.state.Counted+1), 1, float64(most)))
 	}
+	kind, _ := v.Why()
 	r.queue.Resize(queue.Places{
 		Size: share, Max: most, Auto: true, Open: v.Phase == Open, Ignore: v.Ignore,
-		Testing: v.Phase != Holding, Workers: v.Workers * workersPart, Crowded: r.crowded, Part: r.traffic,
+		Soft: !v.Exact && kind != backend.Rejections, Testing: v.Phase != Holding, Workers: v.Workers * workersPart, Crowded: r.crowded, Part: r.traffic,
 	})
 }
 

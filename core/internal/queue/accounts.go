@@ -35,6 +35,7 @@ type account struct {
 	fadesAt time.Duration
 	asked   float64 // requests
 	used    time.Duration
+	took    time.Duration // how long its latest requests have held a place, on average
 
 	// keys is, for an address, how many of its keys have gained a history in this generation or the last.
 	keys    float64

@@ -10,7 +10,9 @@ import (
 // usualWork returns the usual time of the requests that a ticket stands for, in seconds.
 func usualWork(q *Fair, t *Ticket) float64 {
 	usual := t.visit.Route.Usual()
-	if usual == 0 {
+	if q.reserve.places > 0 && extraTime(q, t.account) > 0 { // Its route may be quick for others, or known only from the rush.
+		usual = (q.overload.ordinaryUsual + extraTime(q, t.account)).Seconds()
+	} else if usual == 0 {
 		usual = q.monitor.Usual
 	}
 	return t.visit.StandsFor * usual

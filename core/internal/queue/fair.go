@@ -41,6 +41,9 @@ type Places struct {
 	// Testing means that Size is too small on purpose, so a backlog is no sign of overload.
 	Testing bool
 
+	// Soft means that the backend makes a few requests beyond Size wait, and does not reject them.
+	Soft bool
+
 	Workers float64 // see [backend.Monitor]
 	Crowded bool    // likewise
 	Part    float64 // of the zone's requests that this replica gets
@@ -89,6 +92,7 @@ type Fair struct {
 	handedOut      int64 // places, to requests that had waited
 	patient, letIn *arrivalList
 	overload       *overload
+	reserve        *reserve
 	sweeping       bool
 
 	stats   *statistics
@@ -101,7 +105,7 @@ type Fair struct {
 func NewFair(p Places, clock Clock, alert func()) *Fair {
 	q := &Fair{
 		now: clock.Now, after: clock.After, repeat: clock.Repeat, alert: alert, places: p, monitor: backend.NewMonitor(clock.Now()),
-		accounts: newAccounts(), lines: map[string]*line{}, overload: &overload{}, stats: newStatistics(),
+		accounts: newAccounts(), lines: map[string]*line{}, overload: &overload{}, reserve: &reserve{}, stats: newStatistics(),
 		patient: &arrivalList{}, letIn: &arrivalList{}, meter: &meter{accountant: backend.NewAccountant()}, asked: &demand.Totals{},
 		roomy: roomyBelow(p), chance: rand.New(rand.NewSource(1)), ratedAt: clock.Now(),
 	}
@@ -170,6 +174,9 @@ type Ticket struct {
 	since   time.Duration // when it began to wait, got its place, or finished its upload
 	stop    func()        // its timer, if it has one
 
+	// These say what its client was when it got a place, if the queue was behind then.
+	ordinary, slow bool
+
 	line string  // the key of its line; empty unless it waits
 	turn float64 // its order in the line: see turnOf. Until the queue is behind, the key that has asked least goes first
 	wake func()
@@ -190,7 +197,7 @@ func Enter(q *Fair, r *Request) *Ticket {
 		t.visit.StandsFor = nextGroup(q, now)
 	}
 	q.asked.Work += usualWork(q, t)
-	if q.counted < q.places.Size && q.held < q.places.Max && !r.Upload {
+	if q.counted < q.places.Size && q.held < q.places.Max && !r.Upload && q.reserve.places == 0 {
 		admit(q, t, now)
 	} else {
 		admitIfExcused(q, t, now)
@@ -204,7 +211,8 @@ func Enter(q *Fair, r *Request) *Ticket {
 func admitIfExcused(q *Fair, t *Ticket, now time.Duration) {
 	route := t.visit.Route
 	excused := q.places.Auto && (route.Apart || route.Untried() && route.Held == 0)
-	if t.request.Force || (q.counted < q.places.Size || excused) && q.held < q.places.Max && (!t.upload || mayUpload(q, t.account)) {
+	room := q.counted < q.places.Size && !isReserved(q, t.account, t.request.Priority, now)
+	if t.request.Force || (room || excused) && q.held < q.places.Max && (!t.upload || mayUpload(q, t.account)) {
 		admit(q, t, now)
 	}
 }
@@ -234,6 +242,9 @@ func admit(q *Fair, t *Ticket, now time.Duration) {
 	t.counts = true
 	q.counted++
 	q.stats.countedTime -= now
+	if now < q.overload.behindTill {
+		classify(q, t, now)
+	}
 	if q.monitor.Evidence != nil {
 		freeze(q)
 	}
@@ -329,7 +340,7 @@ func release(q *Fair, t *Ticket, now time.Duration) {
 		q.counted--
 		q.stats.countedTime += now
 	}
-	if q.waiting > 0 || t.stop != nil || t.request.Priority == High {
+	if q.waiting > 0 || t.slow || t.stop != nil || t.request.Priority == High {
 		afterRelease(q, t, now)
 	}
 }
@@ -342,6 +353,8 @@ func afterRelease(q *Fair, t *Ticket, now time.Duration) {
 		t.account.highHeld--
 		q.highHeld--
 	}
+	forgetSlow(q, t)
+	noteTook(q.overload, t, now-t.since)
 	rerankClient(q, t.account, now)
 	dispatch(q, now)
 }

@@ -63,6 +63,7 @@ func dropOvertaken(q *Fair, overtaken, now time.Duration) {
 		} else if t.counts {
 			t.counts = false
 			q.counted--
+			forgetSlow(q, t)
 			q.monitor.Totals.Overtaken++
 			q.stats.countedTime += now
 		}

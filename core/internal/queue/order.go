@@ -13,7 +13,8 @@ import (
 //     used the least backend time, divided by its weight.
 //
 // Until the queue is behind, there is room for everyone, and all clients are ordered as heavy
-// ones are. The bounds in nextLine keep any class from shutting out the ones after it.
+// ones are. The bounds in nextLine keep any class from shutting out the ones after it, and
+// slow.go keeps slow requests from shutting out quick ones.
 
 // A Priority is how urgent a request is.
 type Priority int
@@ -46,18 +47,18 @@ const (
 // A rank is where a line stands in its class. Lower ones go first.
 func rankOf(q *Fair, l *line, now time.Duration) (int, float64) {
 	class := 2 * int(l.priority-High)
-	if isOrdinary(q, l, now) {
+	if isOrdinary(q, l.account, l.priority, now) {
 		return class, nextOf(q, l, now).turn
 	}
 	return class + 1, load(q, l, 0)
 }
 
-// isOrdinary reports whether a line's client is within the allowance. That starts at nothing
+// isOrdinary reports whether a client is within the allowance. That starts at nothing
 // and grows with the overload, since it takes time to see who goes on asking. An address has a
 // little more for each of its keys with a history, so that an office can bring new ones.
-func isOrdinary(q *Fair, l *line, now time.Duration) bool {
-	o, a := q.overload, l.account
-	if now >= o.behindTill || l.priority == High && 2*a.highHeld >= q.places.Size && a.highHeld > 0 {
+func isOrdinary(q *Fair, a *account, priority Priority, now time.Duration) bool {
+	o := q.overload
+	if now >= o.behindTill || priority == High && 2*a.highHeld >= q.places.Size && a.highHeld > 0 {
 		return false
 	}
 	age := float64(now-o.since) / math.Max(float64(minHalfLife), 100e9*unqueued(q))
@@ -73,10 +74,13 @@ func load(q *Fair, l *line, more int) float64 {
 }
 
 // nextLine returns the line that gets the next place, or nil.
-func nextLine(q *Fair) *line {
+func nextLine(q *Fair, now time.Duration) *line {
 	var bounded *line
 	for class := 0; class < classCount; class += 2 {
 		l := nextOfPriority(q, q.classes[class].heap, q.classes[class+1].heap)
+		if l != nil && isReserved(q, l.account, l.priority, now) {
+			l = nextOfPriority(q, q.classes[class].heap, nil)
+		}
 		if l != nil && (l.priority != High || withinBounds(q, l.account)) {
 			return l
 		}

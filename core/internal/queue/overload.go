@@ -50,6 +50,10 @@ type overload struct {
 
 	servedTurn float64 // of the latest requests that got a place, on average
 
+	// These are averages of the latest ordinary requests: how long they held a place, and their usual time.
+	ordinaryTook, ordinaryUsual time.Duration
+	ordinaryAnswers             int
+
 	hangUps      float64
 	ordinaryShed int // clients
 	lastShed     string

@@ -56,6 +56,7 @@ type State struct {
 	// These are averages of the latest answers, in seconds.
 	Typical, Usual float64
 
+	HasSlow  bool    // slow clients are kept from some places: see slow.go
 	Unqueued float64 // see [backend.Monitor.Unqueued]
 }
 
@@ -73,7 +74,7 @@ func (q *Fair) State() *State {
 		CountedTime: q.stats.countedTime + time.Duration(q.counted-grouped)*now,
 		WaitingTime: q.stats.waitingTime + time.Duration(q.waiting)*now,
 		Requests:    q.stats.requests + int64(q.passed), Shed: append([]int64(nil), q.stats.shed...),
-		Evidence: m.Evidence, Typical: m.Typical, Usual: m.Usual, Unqueued: m.Unqueued(),
+		Evidence: m.Evidence, Typical: m.Typical, Usual: m.Usual, Unqueued: m.Unqueued(), HasSlow: q.reserve.places > 0,
 	}
 	s.Backend = *m.Totals
 	s.Asked = *q.asked
@@ -103,6 +104,7 @@ func (q *Fair) Tick() {
 	now := q.now()
 	q.monitor.Tick(now)
 	followRate(q, now)
+	followReserve(q, now)
 	followTypical(q, now)
 	scout(q, now)
 }

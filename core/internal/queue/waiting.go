@@ -118,18 +118,25 @@ func leave(q *Fair, t *Ticket, now time.Duration) *line {
 func dispatch(q *Fair, now time.Duration) {
 	for q.waiting > 0 && q.counted < q.places.Size && q.held < q.places.Max && handOut(q, now) {
 	}
+	if q.reserve.slowHeld > 0 && q.places.Soft {
+		passSlow(q, now)
+	}
 }
 
 // handOut gives one place to whoever is next, and reports whether anyone could take it.
 func handOut(q *Fair, now time.Duration) bool {
-	l := nextLine(q)
+	l := nextLine(q, now)
 	for l != nil && l.uploads && !mayUpload(q, l.account) { // The size has shrunk.
 		rerank(q, l, now)
-		l = nextLine(q)
+		l = nextLine(q, now)
 	}
-	if l == nil {
-		return false
+	if l != nil {
+		handOutTo(q, l, now)
 	}
+	return l != nil
+}
+
+func handOutTo(q *Fair, l *line, now time.Duration) {
 	t := overdue(q, l, now)
 	if t == nil {
 		t = nextOf(q, l, now)
@@ -140,5 +147,4 @@ func handOut(q *Fair, now time.Duration) bool {
 	noteServed(q.overload, l, t)
 	rerank(q, l, now)
 	t.wake()
-	return true
 }
