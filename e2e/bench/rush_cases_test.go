@@ -22,6 +22,8 @@ func harderCases() []row {
 	large, largeAndSlow := workers(500), rush.Model{Workers: 500, Service: 4 * rush.Standard.Service}
 	free, pro := rush.Group{Name: "free", Clients: 20, PerSecond: 230}, rush.Group{Name: "pro", Clients: 20, PerSecond: 230}
 
+	searches := rush.Group{Name: "searches", Clients: 1, PerSecond: 20, Path: "/search", Slow: 1}
+
 	uneven := rushFor(15 * sec).wants(goodput(0.85))
 	uneven.FirstShare = 0.8
 	survivor := rushFor(15 * sec).wants(goodput(0.85))
@@ -38,6 +40,8 @@ func harderCases() []row {
 			lasting(25*sec, mixed(rush.Light, 0.5), mixed(rush.Heavy, 0.5)).after(firstRush).wants(goodput(0.80), served(rush.Light, 95))),
 		auto("mixed-with-room", "That mix at 70% load",
 			lasting(30*sec, mixed(rush.Light, seventyPercent), mixed(rush.Heavy, seventyPercent)).wants(allServed(99))),
+		auto("slow-searches", "One client's searches take ten times as long, and need twice the 4 workers", lasting(5*sec, at(40, rush.Light)).on(workers(4)),
+			lasting(40*sec, at(40, rush.Light), searches).on(workers(4)).after(15*sec).wants(goodput(0.80), served(rush.Light, 98))).with(patience(10 * sec)),
 		auto("slower", "500 workers, and the service time rises fourfold",
 			rushFor(5*sec).on(large), rushFor(10*sec).on(largeAndSlow).after(0).wants(allServed(99))),
 		auto("busier", "500 workers, and the traffic rises tenfold", calm.on(large), lasting(10*sec, at(600, rush.Light)).on(large).after(0).wants(allServed(99))),

@@ -161,6 +161,9 @@ func send(t *tour, q *queue.Fair, n int) {
 		r.Address = fmt.Sprint("ip:", n%3)
 		r.Priority = queue.Priority(n%3 - 1)
 	}
+	if isSlow(n) {
+		r.Client = "slow"
+	}
 	if n%11 == 0 {
 		r.Shape = "GET /cached"
 	}
@@ -176,6 +179,8 @@ func send(t *tour, q *queue.Fair, n int) {
 	queue.Join(q, ticket, func() { after(t, 0, func() { serve(t, q, ticket, n) }) })
 	after(t, 3*time.Second, func() { queue.Cancel(q, ticket) })
 }
+
+func isSlow(n int) bool { return n%10 == 1 }
 
 func serve(t *tour, q *queue.Fair, ticket *queue.Ticket, n int) {
 	if !ticket.Admitted {
@@ -199,7 +204,11 @@ func serve(t *tour, q *queue.Fair, ticket *queue.Ticket, n int) {
 		}
 	})
 	after(t, 4*time.Second, func() { queue.Finish(q, ticket, backend.Abandoned) })
-	after(t, t.busyTo-t.now+t.service, func() {
+	took := t.busyTo - t.now + t.service
+	if isSlow(n) {
+		took += time.Second
+	}
+	after(t, took, func() {
 		if n%7 == 0 {
 			queue.Stream(q, ticket, backend.Served)
 		} else if n%17 == 0 {
