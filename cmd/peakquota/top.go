@@ -19,8 +19,8 @@ func topCommand() *cobra.Command {
 
 The list also shows whose requests were shed, whose a shadow limit would have
 refused, and the notes of their overrides. Use --by to rank by such a column.
-REFUSED includes the shed requests. Backend time and routes are measured by the
-zone's capacity.
+REFUSED leaves out the shed requests, which --by refused and JSON include. Backend
+time and routes are measured by the zone's capacity.
 
 The last two hours are kept by the minute. A period that starts earlier is
 widened to whole hours. If there were more clients than are kept, counts can be

@@ -217,6 +217,8 @@ func testShedAndRefused(t *testing.T, c cli, proxies fleet, backend *heldBackend
 	}
 	poll(t, "usage to count them", func() bool { return ask[struct{ Total sums }](t, c, "usage", "full").Total == sums{3, 4, 3, 1, 2} })
 	expectText(t, c.ok(t, "usage", "full"), "ALLOWED REFUSED CLIENTS SHED CLIENTS", "Refused: 1 request from 1 client.", "Shed: 3 requests from 2 clients.")
+	poll(t, "top to agree", func() bool { return strings.Contains(c.ok(t, "top", "full"), "3 allowed, 1 refused, 3 shed") })
+	expectText(t, c.ok(t, "top", "full"), "ip:127.0.0.2 3 1 57.1% 0", "ip:127.0.0.3 0 0 28.6% 2")
 }
 
 func testPasswordsInTheMinutes(t *testing.T, c cli, proxies fleet) {

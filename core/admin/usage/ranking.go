@@ -31,6 +31,8 @@ type Ranking struct {
 
 	Time   TimeList // by client; its requests are those that were timed, which may be a sample
 	Routes TimeList
+
+	tagged tagged // only read if Shed is cut
 }
 
 // A List is requests by client.
@@ -64,19 +66,21 @@ func (r *Reader) Ranking(zone string, from, to time.Time) (*Ranking, error) {
 		return nil, err
 	}
 	ranking := &Ranking{From: from.Truncate(time.Minute), Until: to.Truncate(time.Minute).Add(time.Minute)}
-	recent := !ranking.From.Before(time.Now().Add(-MinuteRetention - grace).Truncate(time.Minute))
+	recent := isRecent(ranking.From)
 	var hours, minutes []time.Time
-	var expected pair
+	var expected, expectedShed pair
 	for hour := range slices.Chunk(quarters, 4) {
 		inside, whole, unknown := minutesWithin(hour, from, to)
 		if recent && !whole && !unknown {
 			for _, minute := range inside {
 				minutes, expected = append(minutes, minute.Start), expected.plus(pair{minute.Requests(), minute.Refused + minute.Shed})
+				expectedShed = expectedShed.plus(pair{minute.Shed, minute.Shed})
 			}
 			continue
 		}
 		for _, q := range hour {
 			expected = expected.plus(pair{q.total.Requests(), q.total.Refused + q.total.Shed})
+			expectedShed = expectedShed.plus(pair{q.total.Shed, q.total.Shed})
 		}
 		hours = append(hours, hour[0].total.Start)
 		ranking.takeHour(hour, unknown || !recent)
@@ -92,9 +96,33 @@ func (r *Reader) Ranking(zone string, from, to time.Time) (*Ranking, error) {
 	if all := lists[report.RequestList]; all.total.first < expected.first { // After an outage, the totals come before the lists.
 		all.total = expected
 	}
+	if shed := lists[report.ShedList]; shed.total.first < expectedShed.first {
+		shed.total = expectedShed
+	}
 	ranking.Requests, ranking.Shed, ranking.Shadowed = lists[report.RequestList].list(), lists[report.ShedList].list(), lists[report.ShadowList].list()
 	ranking.Time, ranking.Routes = lists[report.TimeList].timeList(), lists[report.RouteList].timeList()
+	if ranking.Shed.Unlisted > 0 {
+		if ranking.tagged, err = r.tagged(zone, refusingMinutes(quarters, ranking.From, ranking.Until)); err != nil {
+			return nil, err
+		}
+	}
 	return ranking, nil
+}
+
+// refusingMinutes returns the minutes of a period that have refused or shed requests, and whose lists are still kept.
+func refusingMinutes(quarters []quarter, from, until time.Time) (starts []time.Time) {
+	for _, q := range quarters {
+		for _, minute := range q.minutes {
+			if minute.Refused+minute.Shed > 0 && !minute.Start.Before(from) && minute.Start.Before(until) && isRecent(minute.Start) {
+				starts = append(starts, minute.Start)
+			}
+		}
+	}
+	return starts
+}
+
+func isRecent(minute time.Time) bool {
+	return !minute.Before(time.Now().Add(-MinuteRetention - grace).Truncate(time.Minute))
 }
 
 // minutesWithin returns the busy minutes of an hour that are in a period. It also reports whether those have all of the

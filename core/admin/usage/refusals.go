@@ -76,33 +76,46 @@ func (r *Reader) History(zone, client string, from, to time.Time) (*History, err
 func (h *History) addMinute(minute time.Time, refused int64, text, tag string) bool {
 	cut := false
 	for _, line := range slices.Sorted(slices.Values(lines(text))) {
-		entries := strings.Split(line, ",")
-		reason, head, _ := strings.Cut(entries[0], " ")
-		sums, _ := numbers(head)
-		if len(sums) != 2 {
+		l, ok := parseRefusals(line)
+		if !ok {
 			return false
 		}
-		unlisted, own := sums[0], int64(0)
-		for _, entry := range entries[1:] {
-			count, err := strconv.ParseInt(entry[min(len(entry), report.TagLength):], 10, 64)
-			if err != nil {
-				return false
-			}
-			unlisted -= count
-			if strings.HasPrefix(entry, tag) {
-				own += count
-			}
+		if own := l.counts[tag]; own > 0 {
+			h.Refusals = append(h.Refusals, refusalFor(l.reason, minute, own))
 		}
-		if own > 0 {
-			h.Refusals = append(h.Refusals, refusalFor(reason, minute, own))
-		}
-		cut = cut || unlisted > 0
-		refused -= sums[1]
+		cut = cut || l.listed < l.sum
+		refused -= l.requests
 	}
 	if cut || refused > 0 {
 		h.Cut = append(h.Cut, minute)
 	}
 	return true
+}
+
+// A refusalLine is a minute's refusals for one reason, as [report.Refusals] describes them.
+type refusalLine struct {
+	reason                string
+	sum, listed, requests int64
+	counts                map[string]int64 // by tag
+}
+
+func parseRefusals(line string) (refusalLine, bool) {
+	entries := strings.Split(line, ",")
+	reason, head, _ := strings.Cut(entries[0], " ")
+	sums, _ := numbers(head)
+	if len(sums) != 2 {
+		return refusalLine{}, false
+	}
+	l := refusalLine{reason: reason, sum: sums[0], requests: sums[1], counts: make(map[string]int64, len(entries))}
+	for _, entry := range entries[1:] {
+		count, err := strconv.ParseInt(entry[min(len(entry), report.TagLength):], 10, 64)
+		if err != nil {
+			return refusalLine{}, false
+		}
+		l.counts[entry[:report.TagLength]] += count
+		l.listed += count
+	}
+	return l, true
 }
 
 func refusalFor(stored string, minute time.Time, requests int64) Refusal {

@@ -137,6 +137,42 @@ func TestTwoThousandRefusedClientsAreAllKept(t *testing.T) {
 	}
 }
 
+func TestACutListOfTheShedMakesNoRefusals(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, redistest.Start(t).URL())
+	r := s.reporter()
+	s.lastHour()
+	for _, c := range []struct {
+		shed, limited int
+		mayBeUnknown  bool
+	}{{300, 0, false}, {300, 50, false}, {6000, 0, false}, {6000, 50, true}} {
+		s.now = s.now.Add(time.Minute)
+		s.add(r, "limited", 0, c.limited)
+		for i := range c.shed {
+			r.Add(requests(s.now, fmt.Sprintf("key:%032d", i), 2, report.Shed))
+		}
+		s.report(r)
+		s.add(r, "earlier", 1, 0) // The hour has more than this minute.
+		r.Add(requests(s.now.Add(-time.Minute), "earlier", 1, ""))
+		s.report(r)
+
+		ranking := s.ranking(s.now, s.now)
+		if ranking.Shed.Unlisted == 0 || len(ranking.Requests.Clients) <= len(ranking.Shed.Clients)+2 {
+			t.Fatalf("%+v: the list of the shed has every client", c)
+		}
+		for name := range ranking.Requests.Clients {
+			want := map[string]usage.Reasons{"limited": {NotShed: int64(c.limited)}, "earlier": {}}
+			got := ranking.ReasonsOf(name, name)
+			if _, special := want[name]; !special {
+				want[name] = usage.Reasons{Shed: 2}
+			}
+			if got != want[name] && (!c.mayBeUnknown || name == "limited" || got != usage.Reasons{Unknown: 2}) {
+				t.Fatalf("%+v: %s has %+v", c, name, got)
+			}
+		}
+	}
+}
+
 func TestAMinuteWhoseListsAreMissingIsCut(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)

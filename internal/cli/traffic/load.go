@@ -22,6 +22,17 @@ type Client struct {
 	BackendSeconds float64 `json:"backend_seconds,omitempty"`
 	Note           string  `json:"note,omitempty"`
 	Incomplete     bool    `json:"incomplete,omitempty"` // the counts may be too low
+
+	// Unexplained are those of the refused that may or may not have been shed.
+	Unexplained int64 `json:"-"`
+}
+
+// NotShed returns the refused requests that are known not to have been shed.
+func (c Client) NotShed() int64 { return c.Refused - c.Shed - c.Unexplained }
+
+// HasUnexplained reports whether any of the clients has such requests.
+func HasUnexplained(clients []Client) bool {
+	return slices.ContainsFunc(clients, func(c Client) bool { return c.Unexplained > 0 })
 }
 
 func (c Client) requests() int64 { return c.Allowed + c.Refused }
@@ -65,14 +76,15 @@ func Heaviest(r *live.Redis, z *live.Zone, last time.Duration, limit int) (*Load
 	if load.ByTime {
 		rank = ByTime
 	}
-	clients := clientsOf(ranking)
+	a := r.Admin(z)
+	clients := clientsOf(ranking, a)
 	load.Clients = rank.clients(clients, nil, limit)
 	load.Routes = ByTime.routes(routesOf(ranking), nil, limit)
-	_ = addNotes(r.Admin(z), load.Clients) // The list is useful without them.
+	_ = addNotes(a, load.Clients) // The list is useful without them.
 
-	refusals := func(c Client) float64 { return float64(c.Refused - c.Shed) }
+	refusals := func(c Client) float64 { return float64(c.NotShed()) }
 	if first := heaviest(clients, nil, refusals, ByRequests.ofClient, 1); len(first) > 0 {
-		_ = addNotes(r.Admin(z), first)
+		_ = addNotes(a, first)
 		load.MostRefused, load.Refusals = first[0], ranking.Requests.Total.Refused-ranking.Shed.Total.Refused
 	}
 	return load, nil
@@ -80,9 +92,9 @@ func Heaviest(r *live.Redis, z *live.Zone, last time.Duration, limit int) (*Load
 
 func requestsOf(r *usage.Ranking) int64 { return r.Requests.Total.Allowed + r.Requests.Total.Refused }
 
-// clientsOf joins the lists of a ranking. A client may be missing from any of them, so its shed
-// requests are also the least that it was refused, and its shadowed and timed ones the least that it was allowed.
-func clientsOf(r *usage.Ranking) map[string]Client {
+// clientsOf joins the lists of a ranking. A client may be missing from any of them, so its
+// shadowed and timed requests are also the least that it was allowed.
+func clientsOf(r *usage.Ranking, a *admin.Admin) map[string]Client {
 	names := slices.Collect(maps.Keys(r.Time.Names))
 	for _, list := range []usage.List{r.Requests, r.Shed, r.Shadowed} {
 		names = slices.AppendSeq(names, maps.Keys(list.Clients))
@@ -90,16 +102,24 @@ func clientsOf(r *usage.Ranking) map[string]Client {
 	clients := map[string]Client{}
 	for _, name := range names {
 		count, work := r.Requests.Clients[name], r.Time.Names[name]
-		shed, shadowed := r.Shed.Clients[name].Refused, r.Shadowed.Clients[name].Allowed
+		why, shadowed := r.ReasonsOf(name, publicName(a, name)), r.Shadowed.Clients[name].Allowed
 		if r.Requests.Unlisted > 0 && name != usage.Exempt {
 			count.Allowed = max(count.Allowed, work.Requests)
 		}
 		clients[name] = Client{
-			Client: name, Allowed: max(count.Allowed, shadowed), Refused: max(count.Refused, shed),
-			Shed: shed, WouldRefuse: shadowed, BackendSeconds: work.Time.Seconds(), Incomplete: clientsCut(r),
+			Client: name, Allowed: max(count.Allowed, shadowed), Refused: why.Shed + why.NotShed + why.Unknown,
+			Shed: why.Shed, Unexplained: why.Unknown, WouldRefuse: shadowed, BackendSeconds: work.Time.Seconds(), Incomplete: clientsCut(r),
 		}
 	}
 	return clients
+}
+
+// publicName returns the name under which a listed client's refusals are recorded.
+func publicName(a *admin.Admin, name string) string {
+	if client, err := a.NamedClient(name); err == nil {
+		return client.PublicName()
+	}
+	return name
 }
 
 func routesOf(r *usage.Ranking) map[string]Route {

@@ -72,7 +72,8 @@ func (t *Top) Read() (display.Result, error) {
 		report.routes = q.Rank.routes(routesOf(ranking), t.pace, q.Limit)
 		return report, nil
 	}
-	report.clients = q.Rank.clients(clientsOf(ranking), t.pace, q.Limit)
+	report.all = clientsOf(ranking, t.admin)
+	report.clients = q.Rank.clients(report.all, t.pace, q.Limit)
 	report.noNotes = addNotes(t.admin, report.clients)
 	return report, nil
 }
@@ -103,7 +104,7 @@ func (t *Top) growth(rank Rank, latest *usage.Ranking) map[string]float64 {
 	if t.query.Routes {
 		return growth(routesOf(t.previous), routesOf(latest), rank.ofRoute)
 	}
-	return growth(clientsOf(t.previous), clientsOf(latest), rank.ofClient)
+	return growth(clientsOf(t.previous, t.admin), clientsOf(latest, t.admin), rank.ofClient)
 }
 
 func growth[Row any](before, after map[string]Row, weight func(Row) float64) map[string]float64 {

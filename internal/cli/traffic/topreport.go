@@ -12,7 +12,8 @@ import (
 
 type topReport struct {
 	query   Query
-	clients []Client
+	all     map[string]Client
+	clients []Client // those that are listed
 	routes  []Route
 	ranking *usage.Ranking
 	period  period
@@ -43,14 +44,15 @@ func (r *topReport) Text() string {
 	case r.query.Routes || r.query.Rank == ByTime:
 		text = "No backend time was measured.\n"
 	}
-	text += fmt.Sprintf("\nAll clients %s: %s allowed, %s refused", when, display.Number(total.Allowed), display.Number(total.Refused))
+	shed := r.ranking.Shed.Total.Refused
+	text += fmt.Sprintf("\nAll clients %s: %s allowed, %s refused", when, display.Number(total.Allowed), display.Number(max(total.Refused-shed, 0)))
+	if shed > 0 {
+		text += ", " + display.Number(shed) + " shed"
+	}
 	if spent := r.ranking.Time.Total.Time; spent > 0 {
 		text += ", " + seconds(spent.Seconds()) + " of backend time"
 	}
 	text += ".\n"
-	if shed := r.ranking.Shed.Total.Refused; shed > 0 {
-		text += fmt.Sprintf("Of the refused, %s were shed because of overload (see --by shed).\n", display.Number(shed))
-	}
 	if shadowed := r.ranking.Shadowed.Total.Allowed; shadowed > 0 {
 		text += fmt.Sprintf("Of the allowed, a shadow limit would have refused %s (see --by would-refuse).\n", display.Number(shadowed))
 	}
@@ -60,9 +62,10 @@ func (r *topReport) Text() string {
 func (r *topReport) clientTable() string {
 	table := display.NewTable(
 		display.Left("CLIENT"), display.Right("ALLOWED"), display.Right("REFUSED"), display.Right("SHARE"),
-		display.Right("SHED").Optional(), display.Right("WOULD REFUSE").Optional(), display.Right("NEW").Optional(),
+		display.Right("SHED").Optional(), display.Right("REFUSED OR SHED").Optional(), display.Right("WOULD REFUSE").Optional(), display.Right("NEW").Optional(),
 		display.Right("BACKEND TIME").Optional(), display.Left("NOTE").Optional(),
 	)
+	unexplained := HasUnexplained(r.clients)
 	for _, c := range r.clients {
 		share, spent := display.Percent(c.requests(), requestsOf(r.ranking)), ""
 		if r.query.Rank == ByTime {
@@ -71,8 +74,9 @@ func (r *topReport) clientTable() string {
 		if c.BackendSeconds > 0 {
 			spent = seconds(c.BackendSeconds)
 		}
-		table.Add(c.Client, display.Number(c.Allowed), display.Number(c.Refused), share,
-			numberIf(len(r.ranking.Shed.Clients) > 0, c.Shed), numberIf(len(r.ranking.Shadowed.Clients) > 0, c.WouldRefuse),
+		table.Add(c.Client, display.Number(c.Allowed), display.Number(c.NotShed()), share,
+			numberIf(r.ranking.Shed.Total.Refused > 0, c.Shed), numberIf(unexplained, c.Unexplained),
+			numberIf(len(r.ranking.Shadowed.Clients) > 0, c.WouldRefuse),
 			numberIf(r.fresh != nil, int64(r.fresh[c.Client])), spent, c.Note)
 	}
 	return table.String()
@@ -101,7 +105,7 @@ func (r *topReport) heaviestByTime() string {
 	if r.query.Rank != ByRequests || len(r.clients) == 0 {
 		return ""
 	}
-	first := ByTime.clients(clientsOf(r.ranking), nil, 1)
+	first := ByTime.clients(r.all, nil, 1)
 	if len(first) == 0 || first[0].BackendSeconds <= r.clients[0].BackendSeconds {
 		return ""
 	}

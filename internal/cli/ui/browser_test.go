@@ -17,6 +17,32 @@ func openTab(t *testing.T, url string) *browsertest.Tab {
 	return tab
 }
 
+func TestAPhoneShowsASizeOnOneLine(t *testing.T) {
+	t.Parallel()
+	shop := sampleShop()
+	shop.overrides.Rows[1].Limit, shop.overrides.Rows[1].Size = "minute", 300000
+	tab := openTab(t, serve(t, newSource(shop)))
+	tab.Emulate(390, 700, "light")
+	tab.AwaitText("minute=300000")
+	if lines := tab.Eval(`{
+		const range = new Range()
+		range.selectNodeContents(document.querySelector(".overrides tbody tr:last-child td:nth-child(2)"))
+		range.getClientRects().length
+	}`).Int(); lines != 1 {
+		t.Errorf("the size takes %d lines", lines)
+	}
+
+	// A long path and a further column must not widen the page.
+	shop = sampleShop()
+	shop.overrides.Rows[0].Path, shop.load.Clients[0].Unexplained = "/"+strings.Repeat("long", 30), 100
+	tab.Open(strings.Replace(serve(t, newSource(shop)), "127.0.0.1", "ui.localhost", 1))
+	tab.AwaitText("longlong")
+	expectText(t, tab.Text(), "Refused or shed", "2,650 47 4,610 100")
+	if width := tab.Eval(`document.documentElement.scrollWidth`).Int(); width > 390 {
+		t.Errorf("the page is %d pixels wide", width)
+	}
+}
+
 func TestARefreshKeepsTheSelectionAndTheCharts(t *testing.T) {
 	t.Parallel()
 	const markup = `<img src=x onerror="document.title=1"></td><script>alert(1)</script>`

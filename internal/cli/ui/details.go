@@ -197,9 +197,16 @@ func clientList(load *traffic.Load, period string) list {
 	if load.ByTime {
 		l.Period, l.Columns[1] = "by backend time, "+period, "Backend time"
 	}
+	unexplained := traffic.HasUnexplained(load.Clients[:min(len(load.Clients), heaviestRows)])
+	if unexplained {
+		l.Columns = append(l.Columns, "Refused or shed")
+	}
 	for _, c := range load.Clients {
 		r := row{Name: display.Safe(c.Client), Note: display.Safe(c.Note), Share: shareOf(c.Allowed+c.Refused, load.Requests),
-			Cells: []string{display.Number(c.Allowed), display.Number(c.Refused - c.Shed), display.Number(c.Shed)}}
+			Cells: []string{display.Number(c.Allowed), display.Number(c.NotShed()), display.Number(c.Shed)}}
+		if unexplained {
+			r.Cells = append(r.Cells, display.Number(c.Unexplained))
+		}
 		if load.ByTime {
 			r.Share = shareOf(c.BackendSeconds, load.BackendSeconds)
 		}

@@ -282,7 +282,7 @@ func heaviest(load *traffic.Load) sentence {
 
 func mostRefused(load *traffic.Load) sentence {
 	c := load.MostRefused
-	if own := c.Refused - c.Shed; own > 0 && float64(own) >= culpritShare*float64(load.Refusals) {
+	if own := c.NotShed(); own > 0 && float64(own) >= culpritShare*float64(load.Refusals) {
 		return slices.Concat(words("; "), client(c), words(" got %s of the refusals", percent(own, load.Refusals)))
 	}
 	return words("; no single client stands out")
