@@ -62,7 +62,7 @@ all of them, or none if any row has a problem.`,
 	flags.String("note", "", "a `text` of up to 200 characters, such as the customer's name or a ticket")
 	flags.Bool("unlimited", false, "do not count or refuse the client's requests")
 	flags.Bool("block", false, "refuse all of the client's requests to the zone")
-	flags.String("lift", "", "end one `kind` and keep the rest: block, unlimited, shadow, LIMIT for that limit's newest override, or LIMIT=N")
+	flags.String("lift", "", "end one `kind` and keep the rest: block, unlimited, shadow, LIMIT=N, or LIMIT for that limit's newest override")
 	flags.Bool("clear", false, "end all of the client's overrides")
 	flags.Bool("list", false, "list the zone's overrides, or one client's")
 	flags.String("export", "", "save the zone's overrides to a CSV `file`; - is standard output")

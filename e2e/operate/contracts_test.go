@@ -2,6 +2,7 @@ package operate
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -31,6 +32,17 @@ func testContracts(t *testing.T, c cli, proxies fleet, zone string) {
 	override("--key", key, "minute=7007", "hour=900000", "--for", "366d", "--note", note)
 	override("--key", key, "minute=50000", "--for", "2s")
 	awaitMinute("7007")
+
+	// The boost has ended, so this lifts the contract. The command in the output brings it back.
+	_, restore, _ := strings.Cut(override("--key", key, "--lift", "minute"), "peakquota override "+zone)
+	awaitMinute("2")
+	words, err := exec.Command("bash", "-c", `printf '%s\n'`+restore).Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	override(strings.Split(strings.TrimSpace(string(words)), "\n")...)
+	awaitMinute("7007")
+
 	expectText(t, override("--key", key, "minute=50000", "--note", "T-1"), "minute=50000", "minute=7007 (covered)", shown)
 	awaitMinute("50000")
 	override("--key", key, "--block")

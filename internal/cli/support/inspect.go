@@ -81,7 +81,8 @@ type inspectLimit struct {
 	// Unknown names what only the client's requests state: "plan", "size" or "billing_day".
 	Unknown []string `json:"unknown,omitempty"`
 
-	setting *policy.Limit
+	setting    *policy.Limit
+	overridden bool // an override sets Size
 }
 
 func newInspectReport(z *live.Zone, c candidate, plan string) inspectReport {
@@ -103,6 +104,7 @@ func newInspectReport(z *live.Zone, c candidate, plan string) inspectReport {
 		row := inspectLimit{
 			Name: l.Name, Rule: setting.String(), Applies: l.Applies, Size: l.Size, Remaining: l.Remaining, Used: l.Used,
 			MoreAt: l.MoreAt.In(z.Location()), Banned: l.Banned, Unknown: unknownTerms(setting, plan, c.standing), setting: setting,
+			overridden: sizeIsOverridden(l, plan, c.standing),
 		}
 		// Without --plan, the limits of every plan are listed, and those in use come first.
 		if plan == "" && len(z.Plans()) > 0 && !l.InUse {
@@ -113,6 +115,14 @@ func newInspectReport(z *live.Zone, c candidate, plan string) inspectReport {
 	}
 	r.Limits = append(r.Limits, unused...)
 	return r
+}
+
+// sizeIsOverridden reports whether the size that a limit shows is an override's.
+func sizeIsOverridden(l admin.LimitStanding, plan string, s *admin.Standing) bool {
+	return slices.ContainsFunc(slices.Concat(s.Overrides, s.ZoneWide), func(o admin.Override) bool {
+		ofAnotherPlan := strings.HasPrefix(o.Client, admin.PlanPrefix) && o.Client != admin.PlanPrefix+plan
+		return o.Limit == l.Name && o.Size == l.Size && !o.Covered && !ofAnotherPlan
+	})
 }
 
 // unknownTerms returns what a limit takes from the request. An override decides the size by itself.
@@ -184,7 +194,11 @@ func (r inspectReport) Text() string {
 		if !l.MoreAt.IsZero() {
 			more = display.Duration(l.MoreAt.Sub(r.now))
 		}
-		table.Add(l.Name, left, size, more, l.Rule)
+		rule := l.Rule
+		if l.overridden {
+			rule = fmt.Sprintf("%s by override; otherwise %s", display.Number(l.Size), rule)
+		}
+		table.Add(l.Name, left, size, more, rule)
 		for _, remark := range l.remarks(r.now) {
 			remarks += "\n" + l.Name + ": " + display.Safe(remark)
 		}

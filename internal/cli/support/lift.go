@@ -65,6 +65,7 @@ func (d *Desk) Lift(who Who, kinds []admin.Override) (display.Result, error) {
 	}
 	list := d.overrideList(lifted, "")
 	list.heading, list.footer = "Lifted:\n", "\n"+d.overrideList(left, none).titled("Still there:\n").Text()
+	list.footer += "\n" + restoreText(d.zone.Name, lifted, list.now)
 	return list, nil
 }
 
