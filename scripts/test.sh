@@ -30,17 +30,21 @@ done
 
 # The race detector cannot see into the programs that e2e starts. The packages that import
 # Caddy have no concurrent code of their own, and compiling Caddy once more would take minutes.
-watched= plain=
+watched= plain= faults=
 if [ -n "$main" ]; then
 	binaries=$(go list -test -f '{{.ImportPath}} {{.Deps}}' $main)
 	unwatched='^[^ ]*/e2e/| \[?github.com/caddyserver/caddy/'
 	names='s/^\([^ ]*\)\.test .*/\1/p'
 	watched=$(echo "$binaries" | grep -Ev "$unwatched" | sed -n "$names")
 	plain=$(echo "$binaries" | grep -E "$unwatched" | sed -n "$names")
+
+	# Its floods need most of the processor, or the proxies time out before the limiter is tested.
+	faults=$(echo "$plain" | grep '/e2e/faults$' || true)
+	plain=$(echo "$plain" | grep -v '/e2e/faults$' || true)
 fi
 
 # Compile the oldest and the newest Caddy now, and not while tests with deadlines are running.
-if [ -n "$plain" ]; then
+if [ -n "$plain$faults" ]; then
 	echo "Compiling; the first time takes several minutes."
 	go list -deps -export ./xcaddy >/dev/null
 	go -C xcaddy/newest list -deps -export tool >/dev/null
@@ -54,6 +58,7 @@ trap 'rm -f "$interpreted"' EXIT
 {
 	status=0
 	[ -z "$plain" ] || go test -p $(($(getconf _NPROCESSORS_ONLN) + 1)) $flags "$@" $plain || status=$?
+	[ -z "$faults" ] || go test $flags "$@" $faults || status=$?
 	{ [ -z "$yaegi" ] || go -C e2e/yaegi test $flags "$@" $yaegi; } >"$interpreted" 2>&1 &
 	[ -z "$watched" ] || go test $race $flags "$@" $watched || status=$?
 	wait $! || status=$?

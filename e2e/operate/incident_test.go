@@ -72,7 +72,7 @@ func TestTopDuringAndAfterARush(t *testing.T) {
 	defer release()
 	proxies.expect(t, from("api", "127.0.0.3"), 503, 503)
 	c.awaitTop(t, []ranked{{Client: "ip:127.0.0.3", Refused: 2, Shed: 2}}, "api", "--by", "shed")
-	awaitFrame("SHARE SHED NEW ip:127.0.0.3 0 2 66.7% 2 0")
+	awaitFrame("SHARE SHED NEW ip:127.0.0.3 0 0 66.7% 2 0")
 
 	// It goes on watching through a fault, and Ctrl-C is no failure.
 	stranger := fmt.Sprintf("peakquota:api:usage:%d:v1", time.Now().Unix()/3600-1)

@@ -113,7 +113,7 @@ func TestMistakesFailAndNameTheirCause(t *testing.T) {
 	const zone = ":8080 {\n\tpeakquota api {\n\t\tkey bearer\n\t\tlimit minute window 30/1m\n\t}\n}\n"
 	config, log := save(t, "Caddyfile", zone), save(t, "notes.txt", "hello\n")
 	for want, args := range map[string][]string{
-		"--config FILE":            {"check", config},
+		"put --config before":      {"check", config},
 		"Caddyfile:4":              {"check", "--config", save(t, "Caddyfile", strings.Replace(zone, "1m", "month", 1))},
 		"--strict is set":          {"check", "--strict", "--config", config},
 		"Traefik JSON":             {"simulate", "--config", config, log},

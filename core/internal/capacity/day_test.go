@@ -40,12 +40,12 @@ func readScaledObject(t *testing.T) scaledObject {
 	}
 	o := scaledObject{least: file.Spec.Min, most: file.Spec.Max}
 	prometheus, cron := file.Spec.Triggers[0].Metadata, file.Spec.Triggers[1].Metadata
-	var fromMinute, fromHour, toMinute, toHour time.Duration
+	var fromMinute, fromHour, toMinute, toHour int
 	values := fmt.Sprintln(prometheus["threshold"], cron["desiredReplicas"], cron["start"], cron["end"])
 	if _, err := fmt.Sscanf(values, "%g %d %d %d * * * %d %d * * *", &o.threshold, &o.floor, &fromMinute, &fromHour, &toMinute, &toHour); err != nil {
 		t.Fatal(err)
 	}
-	o.floorFrom, o.floorTo = fromHour*time.Hour+fromMinute*time.Minute, toHour*time.Hour+toMinute*time.Minute
+	o.floorFrom, o.floorTo = time.Duration(60*fromHour+fromMinute)*time.Minute, time.Duration(60*toHour+toMinute)*time.Minute
 	return o
 }
 

@@ -59,6 +59,7 @@ func ReadCapacity(redis *live.Redis, z *live.Zone) (*Capacity, error) {
 
 func number(n int) string { return display.Number(int64(n)) }
 
+// Text implements display.Result.
 func (c *Capacity) Text() string {
 	table := display.NewTable(display.Left("REPLICA"), display.Right("SHARE"), display.Right("IN FLIGHT"), display.Right("WAITING"))
 	for _, r := range c.Replicas {
