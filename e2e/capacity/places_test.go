@@ -21,8 +21,9 @@ var perHour = limits{"hour": {"window": "3/1h"}}
 
 var places = []scenario{
 	{
-		name: "the size bounds the backend, and the lightest client goes first",
-		zone: zone{Capacity: patient(2)},
+		name:      "the size bounds the backend, and the lightest client goes first",
+		byAddress: true,
+		zone:      zone{Capacity: patient(2)},
 		play: func(s *site) {
 			a1 := s.hold("a1")
 			s.wantArrivals("a1")
@@ -44,7 +45,8 @@ var places = []scenario{
 		},
 	},
 	{
-		name: "a weight divides what a client has used",
+		name:      "a weight divides what a client has used",
+		byAddress: true,
 		zone: zone{
 			Settings: settings{"plans": "free,pro", "plan": "header:X-Plan"},
 			Capacity: settings{"size": "3", "wait": "10m", "weights": "free=1,pro=4"},

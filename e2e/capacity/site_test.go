@@ -44,6 +44,10 @@ type scenario struct {
 	only   func(proxytest.Kind) bool
 	serve  http.HandlerFunc // answers every path but /hold
 	play   func(*site)
+
+	// byAddress gives each client of hold an address, and counts by that. A new key moves from its
+	// address's account to its own after two seconds, which would change the order on a busy machine.
+	byAddress bool
 }
 
 // run plays the scenarios in one process of each proxy, each under a host name of its own.
@@ -57,7 +61,7 @@ func run(t *testing.T, scenarios []scenario) {
 			if sc.only != nil && !sc.only(kind) {
 				continue
 			}
-			s := &site{proxy: proxy, id: fmt.Sprint("z", i), backend: newBackend(t, sc.serve)}
+			s := &site{proxy: proxy, id: fmt.Sprint("z", i), backend: newBackend(t, sc.serve), byAddress: sc.byAddress}
 			routes = append(routes, s.place(sc, redis)...)
 			plays = append(plays, func() {
 				t.Run(sc.name, func(t *testing.T) {
@@ -80,6 +84,8 @@ type site struct {
 	*backend
 	proxy *proxytest.Proxy
 	id    string // its zone and its host
+
+	byAddress bool
 }
 
 // place returns the scenario's routes, made the site's own.
@@ -96,6 +102,9 @@ func (s *site) place(sc scenario, redis *redistest.Server) []route {
 			z.Name += s.id
 			own := z.Settings
 			z.Settings = settings{"key": "header:X-Client"}
+			if sc.byAddress {
+				z.Settings["key"] = "ip"
+			}
 			for name, value := range own {
 				z.Settings[name] = value
 			}
@@ -183,8 +192,13 @@ func (s *site) hold(name string, header ...string) call {
 		r.Header.Set(pair[0], pair[1])
 	}
 	c := call{make(chan int, 1), hangUp}
+	transport := http.DefaultTransport
+	if s.byAddress {
+		dialer := &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 1, name[0])}}
+		transport = &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}
+	}
 	go func() {
-		response, err := http.DefaultTransport.RoundTrip(r)
+		response, err := transport.RoundTrip(r)
 		if err != nil {
 			c.status <- 0
 			return

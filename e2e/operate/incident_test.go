@@ -79,7 +79,7 @@ func TestTopDuringAndAfterARush(t *testing.T) {
 	redis.Do("hset", stranger, "not", "ours")
 	awaitFrame("Cannot refresh")
 	redis.Do("del", stranger)
-	awaitFrame("2 were shed")
+	awaitFrame("0 refused, 2 shed")
 	watcher.Signal(os.Interrupt)
 	if err := watcher.Wait(); err != nil {
 		t.Errorf("after an interrupt: %v", err)

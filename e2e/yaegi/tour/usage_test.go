@@ -32,10 +32,10 @@ func visitMinutes(s *site) {
 
 	// At this rate only a sample is timed, unless the machine is busy. The rare slow request must show either way.
 	for began := time.Now(); time.Since(began) < 500*time.Millisecond; {
-		serve(s.limiter, httptest.NewRequest(http.MethodGet, "/items?k=quick", nil))
+		s.limiter.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/items?k=quick", nil))
 	}
 	rare := httptest.NewRequest(http.MethodGet, "/export?k=rare", nil)
-	serve(s.limiter, rare.WithContext(context.WithValue(s.t.Context(), holdKey{}, func() {
+	s.limiter.ServeHTTP(httptest.NewRecorder(), rare.WithContext(context.WithValue(s.t.Context(), holdKey{}, func() {
 		rare.URL.RawQuery = "" // as a later middleware may
 		time.Sleep(time.Second)
 	})))
