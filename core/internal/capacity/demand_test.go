@@ -122,6 +122,15 @@ func TestDemandLeavesOutRetries(t *testing.T) {
 			s.expectDemand(s.ease(c, s.between(1.3, 3, 3)), retry.settles, 15*sec)
 		})
 	}
+	simulate(t, "that begin in the middle of the rush", func(s scene) {
+		s.newPool(8, 80*ms)
+		s.replicas()
+		users := s.crowd(5000, 0)
+		workers := s.ease(users, 3)
+		s.run(20 * sec)
+		users.tries, users.pause = 3, 2*sec
+		s.expectDemand(workers, 10*sec, 15*sec)
+	})
 	simulate(t, "beside a flood", func(s scene) {
 		s.anyBackend()
 		users := s.crowd(0, 0)

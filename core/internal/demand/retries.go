@@ -29,7 +29,7 @@ const (
 
 // These say over at least how many seconds the retries are averaged, and the other repeats.
 const (
-	retryMemory  = 10
+	retryMemory  = 5
 	repeatMemory = 60
 )
 
