@@ -15,9 +15,10 @@ const (
 	// maxStays bounds the stays between two calls. Beyond half of it, only late ones are kept.
 	maxStays = 100000
 
-	// A request is late if it takes so many typical response times, and at least minLate.
+	// A request is late if it takes so many typical response times, and at least minLate. A busy
+	// proxy delays many requests by less than that, and timing them all would slow it further.
 	lateFactor = 4
-	minLate    = 20 * time.Millisecond
+	minLate    = 100 * time.Millisecond
 )
 
 // A meter keeps the time that requests were at the backend, for the reports of who has used it.
