@@ -48,7 +48,7 @@ spec:
           readinessProbe:
             tcpSocket:
               port: redis
-          # 1,000 requests a second take half a core and 96 MB: see docs/performance.md#sizing.
+          # 1,000 requests a second take half a core and 97 MB: see docs/performance.md#sizing.
           # The memory is twice maxmemory, because Redis forks to rewrite its append-only file.
           resources:
             requests:
