@@ -9,10 +9,13 @@ import (
 
 // usualWork returns the usual time of the requests that a ticket stands for, in seconds.
 func usualWork(q *Fair, t *Ticket) float64 {
+	if q.reserve.places > 0 {
+		if extra := extraTime(q, t.account); extra > 0 { // Its route may be quick for others, or known only from the rush.
+			return t.visit.StandsFor * (q.overload.ordinaryUsual + extra).Seconds()
+		}
+	}
 	usual := t.visit.Route.Usual()
-	if q.reserve.places > 0 && extraTime(q, t.account) > 0 { // Its route may be quick for others, or known only from the rush.
-		usual = (q.overload.ordinaryUsual + extraTime(q, t.account)).Seconds()
-	} else if usual == 0 {
+	if usual == 0 {
 		usual = q.monitor.Usual
 	}
 	return t.visit.StandsFor * usual
